@@ -1,0 +1,1 @@
+"""Stop, ask a person, and carry on."""

@@ -1,0 +1,1 @@
+"""The state machines, as ASL files."""
