@@ -1,0 +1,1 @@
+"""What every part of the SDK shares: settings, time, JSON and ids."""

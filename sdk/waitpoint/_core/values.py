@@ -1,0 +1,84 @@
+"""JSON in and out, within the limits of size and nesting."""
+
+from functools import lru_cache
+from typing import Any
+
+import pydantic_core
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from waitpoint.errors import InvalidInput, TooLarge
+
+MAX_BYTES = 5 * 1024 * 1024
+
+
+def loads(text: str | bytes, what: str, limit: int = MAX_BYTES) -> Any:
+    """Parse JSON from outside. pydantic's parser refuses more than 200 levels of nesting."""
+    if len(text) > limit:
+        raise TooLarge(
+            f"{what} is {len(text):,} bytes of JSON; the limit is {limit:,}. "
+            "Put large data in S3 and pass its key."
+        )
+    try:
+        return pydantic_core.from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        fault = str(error).replace("recursion limit exceeded", "nested more than 200 levels deep")
+        raise InvalidInput(f"{what} is not valid JSON: {fault}.") from None
+
+
+def dumps(value: Any, what: str, annotation: Any = Any, limit: int = MAX_BYTES) -> str:
+    """JSON text that is sure to load again."""
+    try:
+        if annotation is Any:
+            data = pydantic_core.to_json(value, by_alias=False, round_trip=True)
+        else:
+            data = adapter(annotation).dump_json(
+                value, by_alias=False, round_trip=True, warnings=False
+            )
+    except (ValueError, TypeError) as error:
+        raise InvalidInput(f"{what} cannot be stored as JSON: {error}") from None
+    loads(data, what, limit)
+    return data.decode()
+
+
+def plain(value: Any, what: str) -> Any:
+    """A value as the dicts, lists and scalars that its JSON gives."""
+    return pydantic_core.from_json(dumps(value, what))
+
+
+def rebuild(text: str, what: str, annotation: Any = Any) -> Any:
+    """The value that stored JSON stands for, as the annotated type."""
+    if annotation is Any:
+        return pydantic_core.from_json(text)
+    try:
+        return adapter(annotation).validate_json(text, by_name=True)
+    except ValidationError as error:
+        raise misfit(error, what) from None
+
+
+def misfit(error: ValidationError, what: str) -> InvalidInput:
+    """Name each field at fault, without repeating its value, which may be private."""
+    fields: dict[str, str] = {}
+    for fault in error.errors(include_url=False, include_input=False)[:50]:
+        path = ".".join(map(str, fault["loc"]))
+        fields.setdefault(path, fault["msg"].removeprefix("Value error, "))
+    return by_field(fields, what)
+
+
+def by_field(fields: dict[str, str], what: str) -> InvalidInput:
+    faults = "; ".join(f"{path}: {fault}" if path else fault for path, fault in fields.items())
+    return InvalidInput(f"{what} is not valid. {faults}", fields)
+
+
+def adapter(annotation: Any) -> TypeAdapter[Any]:
+    # Unions that differ only in order are equal, but do not validate alike.
+    return _adapter(annotation, repr(annotation))
+
+
+@lru_cache(maxsize=512)
+def _adapter(annotation: Any, spelling: str) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(annotation)
+    except PydanticUserError:
+        raise InvalidInput(
+            f"{spelling} cannot be stored as JSON. Use a pydantic model, a dataclass or JSON types."
+        ) from None

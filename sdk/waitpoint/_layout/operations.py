@@ -1,0 +1,5 @@
+"""Routes and triggers of metrics and upkeep."""
+
+from waitpoint._layout.feature import Feature
+
+FEATURE = Feature()

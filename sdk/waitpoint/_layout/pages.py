@@ -1,0 +1,5 @@
+"""Routes and triggers of the pages and the mail."""
+
+from waitpoint._layout.feature import Feature
+
+FEATURE = Feature()
