@@ -112,7 +112,7 @@ class Sandbox:
         self.close()
 
     def close(self) -> None:
-        """Stop at once, as a kill would. With `state`, unfinished work goes on at the next start."""
+        """Stop at once, as a kill would. With `state`, unfinished work resumes at a restart."""
         self._stack.close()
 
     def settle(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from botocore import xform_name
-from moto.core.exceptions import ServiceException
+from moto.core.exceptions import JsonRESTError
 from moto.dynamodb.models import DynamoDBBackend
 from moto.dynamodb.models.dynamo_type import DynamoType, Item
 from moto.dynamodb.models.utilities import dynamo_json_dump
@@ -72,10 +72,10 @@ class Table:
     def _run(self, operation: str, params: dict[str, Any]) -> Any:
         try:
             return getattr(_Handler(self._backend, params), xform_name(operation))().result
-        except ServiceException as error:
-            item = getattr(error, "item", None)
-            fields = {"Item": json.loads(dynamo_json_dump(item))} if item else {}
-            raise AwsError(error.code, 400, error.message, **fields) from None
+        except JsonRESTError as error:
+            fields = json.loads(error.description)
+            code = fields.pop("__type").rpartition("#")[2]
+            raise AwsError(code, 400, fields.pop("message", ""), **fields) from None
         finally:
             # moto keeps every item that it has ever made, for its dashboard.
             Item.instances_tracked.clear()  # type: ignore[attr-defined]
