@@ -1,0 +1,3 @@
+from waitpoint_cli.main import main
+
+main(prog_name="waitpoint")

@@ -1,0 +1,40 @@
+"""Values that a command reads from its arguments, a file or a pipe."""
+
+import json
+import os
+from typing import Any
+
+import click
+
+from waitpoint._core import values
+from waitpoint.errors import InvalidInput, TooLarge
+
+JSON_HELP = "JSON, the path of a JSON file, or - for standard input."
+
+
+def read_json(given: str, what: str) -> Any:
+    """JSON as it was typed, or from `path`, `@path`, `file://path` or `-`."""
+    path = os.path.expanduser(given.removeprefix("@").removeprefix("file://"))
+    is_file = given == "-" or given.startswith(("@", "file://"))
+    if not is_file:
+        try:
+            return values.loads(os.fsencode(given), what)
+        except InvalidInput as error:
+            if given.lstrip().startswith(("{", "[", '"', "'")):
+                raise InvalidInput(f"{error} If your shell drops quotes, use a file.") from None
+            if not os.path.exists(path):
+                raise InvalidInput(
+                    f"{what} {given!r:.100} is neither JSON nor a file. JSON text needs "
+                    "double quotes: '\"like this\"'."
+                ) from None
+    name = "Standard input" if path == "-" else f"The file {path}"
+    try:
+        with click.open_file(path, "rb") as file:
+            data = file.read(values.MAX_BYTES + 1)
+        if len(data) > values.MAX_BYTES:
+            raise TooLarge(f"{name} is larger than the limit of {values.MAX_BYTES:,} bytes.")
+        return values.loads(data.decode(json.detect_encoding(data)), name)
+    except OSError as error:
+        raise InvalidInput(f"{name} cannot be read: {error.strerror}.") from None
+    except UnicodeError as error:
+        raise InvalidInput(f"{name} is not UTF-8 ({error}). Save it as UTF-8.") from None
