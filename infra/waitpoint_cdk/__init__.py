@@ -1,1 +1,5 @@
-"""CDK constructs."""
+"""The CDK constructs."""
+
+from waitpoint_cdk.kit import Waitpoint
+
+__all__ = ["Waitpoint"]

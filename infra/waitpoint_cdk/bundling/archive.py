@@ -1,0 +1,194 @@
+"""Zip files of code, libraries and bytecode, cached under a digest of what went into them."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from hashlib import file_digest
+from importlib.resources import files as package_folder
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+from waitpoint._core.ids import digest
+from waitpoint.errors import InvalidInput, TooLarge
+from waitpoint_cdk.bundling import libraries
+from waitpoint_cdk.bundling.libraries import PYTHON, Target
+from waitpoint_cdk.bundling.project import Project, files_in
+
+MAX_BYTES = 250 * 1024 * 1024  # Lambda's limit, unzipped
+
+_CACHED = 40  # zip files kept
+# Scripts and records that name paths of this machine, and that nothing reads on Lambda.
+_INSTALLER_LITTER = ("bin/*", ".lock", "*.dist-info/direct_url.json", "*.dist-info/uv_*.json")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    digest: str  # the same on every machine for the same code and library versions
+
+    def require(self, imports: Mapping[str, str]) -> None:
+        """Refuse a bundle that lacks a module which is installed here and which the app needs."""
+        with ZipFile(self.path) as archive:
+            held = {_top(name).partition(".")[0] for name in archive.namelist()}
+        if missing := [f"{name} (for {by})" for name, by in imports.items() if name not in held]:
+            raise InvalidInput(
+                f"The bundle would lack {', '.join(missing)}. Add each library to requirements.txt "
+                "or pyproject.toml, and keep the app's own modules under source=."
+            )
+
+
+def build(
+    target: Target,
+    extras: Iterable[str] = (),
+    project: Project | None = None,
+    *,
+    texts: Mapping[str, str] | None = None,
+    layer: bool = False,
+) -> Bundle:
+    """The kit with the libraries of these extras, any project, and `texts` as further files."""
+    requirements = project.requirements if project else ()
+    pins = libraries.resolve(target, extras, requirements)
+    options = list(filter(libraries.is_option, pins))
+    local = list(filter(libraries.is_local, pins))
+    published = [pin for pin in pins if pin not in options + local]
+    prefix = "python/" if layer else ""
+
+    def install(chosen: list[str], folder: Path) -> None:
+        libraries.install(target, options + chosen, folder, requirements)
+        for pattern in _INSTALLER_LITTER:
+            for file in folder.glob(pattern):
+                if file.is_file():
+                    file.unlink()
+
+    def zip_libraries(path: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            install(published, Path(folder))
+            _add(path, Path(folder), prefix)
+
+    # The libraries are nearly all of the work, so a change of code reuses their zip file.
+    base = digest(PYTHON, target, prefix, *published)
+    with tempfile.TemporaryDirectory() as scratch:
+        own = Path(scratch)
+        if local:
+            install(local, own)
+            for record in own.glob("*.dist-info/RECORD"):
+                record.unlink()
+        _copy(_own_files(project, layer), own)
+        # Lambda refuses a new version unless the zip file differs too, so it names its libraries.
+        for name, text in {**(texts or {}), "waitpoint/libraries.digest": base}.items():
+            (own / name).write_text(text, "utf-8")
+        whole = digest(*(part for item in _contents(own).items() for part in _describe(*item)))
+
+        def zip_all(path: Path) -> None:
+            shutil.copyfile(_cached(base, zip_libraries), path)
+            _add(path, own, prefix)
+
+        return Bundle(_cached(whole, zip_all), whole)
+
+
+def _own_files(project: Project | None, layer: bool) -> dict[str, Path]:
+    kit = {
+        f"{package}/{name}": path
+        for package in (["waitpoint"] if layer else ["waitpoint", "waitpoint_functions"])
+        for name, path in files_in(Path(str(package_folder(package)))).items()
+    }
+    theirs = files_in(project.source, project.exclude) if project else {}
+    _refuse_clashes(theirs, kit)
+    _refuse_excess({name: path.stat().st_size for name, path in theirs.items()})
+    return kit | theirs
+
+
+def _copy(files: Mapping[str, Path], folder: Path) -> None:
+    for name, path in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder / name)
+
+
+def _contents(folder: Path) -> dict[str, Path]:
+    found = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
+    return dict(sorted(found.items()))
+
+
+def _describe(name: str, path: Path) -> tuple[str, int, str]:
+    with path.open("rb") as file:
+        return name, _mode(path), file_digest(file, "sha256").hexdigest()
+
+
+def _mode(path: Path) -> int:
+    """Lambda's user must be able to read every file, whatever the umask was."""
+    return 0o100755 if path.stat().st_mode & 0o100 else 0o100644
+
+
+def _add(path: Path, folder: Path, prefix: str) -> None:
+    """Compile a folder and add it to a zip file, with no trace of when or where."""
+    # Zip files lose exact times, so bytecode that checked its source's would be thrown away.
+    # A file that does not compile is no fault: libraries ship templates that end in .py.
+    flags = ["-qq", "--invalidation-mode", "unchecked-hash", "-s", str(folder), str(folder)]
+    command = [sys.executable, "-I", "-W", "ignore", "-m", "compileall", *flags]
+    subprocess.run(command, check=False)
+    files = {prefix + name: file for name, file in _contents(folder).items()}
+    with ZipFile(path, "a") as archive:
+        sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+        if not prefix:
+            _refuse_clashes(files, sizes)
+        _refuse_excess(sizes | {name: file.stat().st_size for name, file in files.items()})
+        for name, file in files.items():
+            entry = ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, _mode(file) << 16
+            archive.writestr(entry, file.read_bytes(), ZIP_DEFLATED)
+
+
+def _refuse_clashes(names: Iterable[str], taken: Iterable[str]) -> None:
+    def modules(paths: Iterable[str]) -> set[str]:
+        # A folder without __init__.py may be shared.
+        found = (
+            path.removesuffix("/__init__.py").removesuffix(".py")
+            for path in paths
+            if path.endswith(".py")
+        )
+        return {name for name in found if "/" not in name}
+
+    names, taken = set(names), set(taken)
+    if clashes := sorted(modules(names) & modules(taken)) or sorted(names & taken):
+        raise InvalidInput(
+            f"{', '.join(clashes[:5])} in source= would hide a library of the same name in the "
+            "bundle. Rename it, or leave it out with exclude=."
+        )
+
+
+def _refuse_excess(sizes: Mapping[str, int]) -> None:
+    by_package = Counter[str]()
+    for name, size in sizes.items():
+        by_package[_top(name)] += size
+    if by_package.total() > MAX_BYTES:
+        largest = ", ".join(f"{name} ({size >> 20} MB)" for name, size in by_package.most_common(5))
+        raise TooLarge(
+            f"The bundle is at least {by_package.total() >> 20} MB unzipped; Lambda's limit is "
+            f"{MAX_BYTES >> 20} MB. The largest parts are {largest}. Drop a requirement, or leave "
+            "files out with exclude=."
+        )
+
+
+def _top(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def _cached(key: str, make: Callable[[Path], None]) -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "waitpoint/bundles")
+    path = folder / f"{key}.zip"
+    if path.exists():
+        path.touch()
+        return path
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    # Renamed into place when whole, since another synth may be after the same file.
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        make(Path(scratch, path.name))
+        Path(scratch, path.name).replace(path)
+    for old in sorted(folder.glob("*.zip"), key=os.path.getmtime)[:-_CACHED]:
+        old.unlink(missing_ok=True)
+    return path

@@ -1,0 +1,203 @@
+"""The functions, what triggers them, the state machine, and the step that makes a deploy current."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import jsii
+from aws_cdk import AssetHashType, CustomResource, Duration, RemovalPolicy, Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_scheduler as scheduler
+from aws_cdk import aws_stepfunctions as sfn
+from aws_cdk.aws_lambda_destinations import SqsDestination
+from aws_cdk.aws_lambda_event_sources import SqsDlq
+from constructs import Construct
+
+from waitpoint._core.settings import VARIABLE, Settings
+from waitpoint._layout import FUNCTIONS, QUEUE_TRIGGER, STREAM_TRIGGERS
+from waitpoint_cdk import access
+from waitpoint_cdk.bundling import Bundle
+from waitpoint_cdk.bundling.libraries import PYTHON
+from waitpoint_cdk.nag import accept
+from waitpoint_cdk.storage import KEEP, Storage
+from waitpoint_machines import definition
+
+RUNTIME = lambda_.Runtime(f"python{PYTHON}", lambda_.RuntimeFamily.PYTHON)
+
+# Lambda gives CPU in step with memory, so a person waits less on the larger ones.
+_MEMORY = {"api": 1024, "worker": 1024, "courier": 1024}
+
+
+def code(bundle: Bundle) -> lambda_.Code:
+    return lambda_.Code.from_asset(
+        str(bundle.path), asset_hash=bundle.digest, asset_hash_type=AssetHashType.CUSTOM
+    )
+
+
+def log_group(scope: Construct, id: str, retention: logs.RetentionDays) -> logs.LogGroup:
+    return logs.LogGroup(scope, id, retention=retention, removal_policy=KEEP)
+
+
+def settings_json(scope: Construct, settings: Settings, *left_out: str) -> str:
+    values = {name: v for name, v in asdict(settings).items() if v and name not in left_out}
+    return Stack.of(scope).to_json_string(values)
+
+
+class Worker(lambda_.Function):
+    """The courier imports the same app, so it is given the same variables."""
+
+    courier: lambda_.Function | None = None
+
+    @jsii.member(jsii_name="addEnvironment")
+    def add_environment(
+        self, key: str, value: str, *, remove_in_edge: bool | None = None
+    ) -> lambda_.Function:
+        if self.courier:
+            self.courier.add_environment(key, value)
+        return super().add_environment(key, value, remove_in_edge=remove_in_edge)
+
+
+@dataclass
+class Compute:
+    scope: Construct
+    settings: Settings
+    storage: Storage
+    architecture: lambda_.Architecture
+    log_retention: logs.RetentionDays
+    tracing: bool
+
+    def __post_init__(self) -> None:
+        self.access = access.Access(self.scope, self.settings, self.storage)
+        self.functions: dict[str, lambda_.Function] = {}
+
+    def function(
+        self,
+        name: str,
+        bundle: Bundle,
+        environment: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> lambda_.Function:
+        """`environment` is for the functions that hold the user's code, and marks them as such."""
+        id = name.title()
+        group = log_group(self.scope, f"{id}Logs", self.log_retention)
+        role = iam.Role(
+            self.scope, f"{id}Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com")
+        )
+        write_logs = access.Allow("logs:CreateLogStream logs:PutLogEvents", [group.log_group_arn])
+        access.attach(role, [write_logs, *self.access.of(name)])
+        if options.get("vpc"):
+            _allow_vpc(role)
+        config = settings_json(self.scope, self.settings, *(["app"] if environment is None else []))
+        defaults: dict[str, Any] = {
+            "description": f"Waitpoint {self.settings.name}: {name}",
+            "timeout": Duration.seconds(FUNCTIONS.get(name, 60)),
+            "memory_size": _MEMORY.get(name, 512),
+            "tracing": lambda_.Tracing.ACTIVE if self.tracing else None,
+        }
+        function = (Worker if name == "worker" else lambda_.Function)(
+            self.scope,
+            id,
+            function_name=f"{self.settings.name}-{name}",
+            code=code(bundle),
+            handler=f"waitpoint_functions.{name}.handler",
+            runtime=RUNTIME,
+            architecture=self.architecture,
+            role=role,
+            log_group=group,
+            environment={**(environment or {}), VARIABLE: config},
+            **defaults | options,
+        )
+        accept(function, "L1", "The bundle is built for the Python version that runs the synth.")
+        if self.tracing:
+            accept(role, "IAM5[Resource::*]", access.tracing().wildcard)
+        self.functions[name] = function
+        return function
+
+    def worker(self, bundle: Bundle, environment: Mapping[str, str], **options: Any) -> str:
+        """Gives the ARN of this deploy's version, which is kept for the runs that start on it."""
+        keep = lambda_.VersionOptions(removal_policy=RemovalPolicy.RETAIN)
+        worker = self.function(
+            "worker", bundle, environment, current_version_options=keep, **options
+        )
+        assert isinstance(worker, Worker)
+        worker.courier = self.functions["courier"]
+        return worker.current_version.function_arn
+
+    def triggers(self, scheduler_role: iam.Role) -> None:
+        dead_letters = self.storage.dead_letters
+        for trigger in STREAM_TRIGGERS:
+            self.functions[trigger.function].add_event_source_mapping(
+                "Stream",
+                event_source_arn=self.storage.table.table_stream_arn,
+                starting_position=lambda_.StartingPosition.TRIM_HORIZON,
+                filters=[{"pattern": json.dumps(each)} for each in trigger.filters],
+                batch_size=trigger.batch_size,
+                max_batching_window=Duration.seconds(trigger.window_seconds),
+                bisect_batch_on_error=True,
+                retry_attempts=trigger.retries,
+                on_failure=SqsDlq(dead_letters),
+            )
+        self.functions[QUEUE_TRIGGER.function].add_event_source_mapping(
+            "Queue",
+            event_source_arn=self.storage.queue.queue_arn,
+            batch_size=QUEUE_TRIGGER.batch_size,
+            report_batch_item_failures=True,
+        )
+        scheduler.CfnScheduleGroup(self.scope, "Timers", name=self.settings.schedule_group)
+        access.attach(scheduler_role, self.access.of("scheduler"))
+        self.keep_failures("timer")
+
+    def keep_failures(self, name: str) -> None:
+        """A caller that invokes asynchronously never hears of an error, so Lambda must report it."""
+        failures = SqsDestination(self.storage.dead_letters)
+        self.functions[name].configure_async_invoke(on_failure=failures)
+
+    def machine(self) -> sfn.CfnStateMachine:
+        role = iam.Role(
+            self.scope, "MachineRole", assumed_by=iam.ServicePrincipal("states.amazonaws.com")
+        )
+        tracing = [access.tracing(machine=True)] if self.tracing else []
+        access.attach(role, [*self.access.of("machine"), *tracing])
+        machine = sfn.CfnStateMachine(
+            self.scope,
+            "Machine",
+            state_machine_name=self.settings.name,
+            role_arn=role.role_arn,
+            definition_string=definition(),
+            definition_substitutions={
+                "Partition": Stack.of(self.scope).partition,
+                "Table": self.settings.table,
+                "Timer": self.functions["timer"].function_arn,
+            },
+            tracing_configuration={"enabled": self.tracing},
+        )
+        machine.node.add_dependency(role)
+        accept(machine, "SF1", "Executions keep their history; a log would also hold task tokens.")
+        if not self.tracing:
+            accept(machine, "SF2", "X-Ray is billed by the trace. tracing=True turns it on.")
+        return machine
+
+    def publish(self, bundle: Bundle, manifest_digest: str, worker: str | None) -> CustomResource:
+        """The manifest travels in the function's bundle, as it may be too large for a property."""
+        return CustomResource(
+            self.scope,
+            "Current",
+            resource_type="Custom::WaitpointDeploy",
+            service_token=self.function("setup", bundle).function_arn,
+            service_timeout=Duration.minutes(5),
+            properties={
+                "Manifest": manifest_digest,
+                "Table": self.settings.table,
+                **({"Worker": worker} if worker else {}),
+            },
+        )
+
+
+def _allow_vpc(role: iam.Role) -> None:
+    policy = "service-role/AWSLambdaVPCAccessExecutionRole"
+    role.add_managed_policy(iam.ManagedPolicy.from_aws_managed_policy_name(policy))
+    finding = f"IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/{policy}]"
+    accept(role, finding, "Lambda makes its network interfaces with the function's role.")
