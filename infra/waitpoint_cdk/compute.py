@@ -1,4 +1,4 @@
-"""The functions, what triggers them, the state machine, and the step that makes a deploy current."""
+"""The functions, their triggers, the state machine, and the step that makes a deploy current."""
 
 import json
 from collections.abc import Mapping
@@ -151,7 +151,7 @@ class Compute:
         self.keep_failures("timer")
 
     def keep_failures(self, name: str) -> None:
-        """A caller that invokes asynchronously never hears of an error, so Lambda must report it."""
+        """An asynchronous caller never hears of an error, so Lambda must report it."""
         failures = SqsDestination(self.storage.dead_letters)
         self.functions[name].configure_async_invoke(on_failure=failures)
 
