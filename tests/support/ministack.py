@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from email import message_from_string, policy
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -108,10 +107,9 @@ class Ministack:
         return self.http.request(method, local, headers=headers, **options)
 
     def mail(self):
-        """Every message that SES was given, oldest first."""
+        """Every message that SES was given, oldest first, with To, Subject and BodyText."""
         by_account = self.http.get(f"{self.url}/_ministack/ses/messages").json()["messages"]
-        sent = [each for messages in by_account.values() for each in messages]
-        return [message_from_string(each["RawMessage"], policy=policy.default) for each in sent]
+        return [each for messages in by_account.values() for each in messages]
 
     def _relax(self):
         """Undo on the emulator what it cannot honour. The construct stays strict."""
