@@ -87,6 +87,8 @@ class StepFailed(WaitpointError):
         self.step = step
         self.error_type = error_type
         self.message = message
+        self.where: list[str] = []  # the frames that the error passed through
+        self.keys: list[str] = []  # the journal's failed steps, which a retry runs again
 
 
 class DoNotRetry(WaitpointError):

@@ -8,13 +8,18 @@ from typing import Any, TypeVar
 
 import botocore.session
 from botocore.config import Config
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # A worker may need a cold start before it replies; everything else answers in milliseconds.
 _READ_TIMEOUTS = {"lambda": 25, "s3": 20}
+_THROTTLED = {
+    "ProvisionedThroughputExceededException",
+    "RequestLimitExceeded",
+    "ThrottlingException",
+}
 
 
 class Aws:
@@ -59,6 +64,14 @@ class Aws:
 
 def error_code(error: ClientError) -> str:
     return error.response.get("Error", {}).get("Code", "")
+
+
+def is_passing(error: Exception) -> bool:
+    """Whether the same call may well work later."""
+    if isinstance(error, ClientError):
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        return status >= 500 or status == 429 or error_code(error) in _THROTTLED
+    return isinstance(error, ConnectionError | HTTPClientError)
 
 
 @contextmanager

@@ -72,3 +72,11 @@ def tags(value: str | Iterable[str] | None) -> list[str]:
     if len(found) > 20:
         raise TooLarge(f"There are {len(found)} tags; the limit is 20.")
     return found
+
+
+def one_of(value: object, known: tuple[str, ...], what: str) -> str:
+    """A word from a fixed set, in any letter case and with spaces or dashes for underscores."""
+    word = re.sub(r"[ -]", "_", value.strip().lower()) if isinstance(value, str) else None
+    if word is None or word not in known:
+        raise InvalidInput(f"{what} must be one of {', '.join(known)}; got {value!r:.100}.")
+    return word

@@ -1,6 +1,7 @@
 """Structured logs. A line carries ids and names, never a link, a secret or a payload."""
 
 import logging
+import traceback
 
 # The Lambda entry points give this logger its format. Elsewhere it is the user's to configure.
 logger = logging.getLogger("waitpoint")
@@ -13,8 +14,9 @@ def log(message: str, **ids: str | int | None) -> None:
 
 def fault(message: str, error: BaseException, **ids: str | int | None) -> None:
     """Log where an error came from. Its text is left out, since that may quote a payload."""
-    import traceback
+    logger.error(message, extra={**ids, "error": type(error).__name__, "where": frames(error)})
 
-    frames = traceback.extract_tb(error.__traceback__)
-    where = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames[-12:]]
-    logger.error(message, extra={**ids, "error": type(error).__name__, "where": where})
+
+def frames(error: BaseException) -> list[str]:
+    found = traceback.extract_tb(error.__traceback__)[-12:]
+    return [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in found]

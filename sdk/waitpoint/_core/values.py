@@ -82,3 +82,17 @@ def _adapter(annotation: Any, spelling: str) -> TypeAdapter[Any]:
         raise InvalidInput(
             f"{spelling} cannot be stored as JSON. Use a pydantic model, a dataclass or JSON types."
         ) from None
+
+
+def changed_paths(before: Any, after: Any, path: str = "") -> list[str]:
+    """The dotted paths at which two JSON values differ. 1, 1.0 and true are all different."""
+    below = f"{path}." if path else ""
+    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        before, after = dict(enumerate(before)), dict(enumerate(after))
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return [] if type(before) is type(after) and before == after else [path]
+    return [
+        found
+        for name in before | after
+        for found in changed_paths(before.get(name, ...), after.get(name, ...), f"{below}{name}")
+    ]

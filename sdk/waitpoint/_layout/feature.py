@@ -1,4 +1,4 @@
-"""What a feature may declare. Handlers are named, not imported, so a function loads only its own."""
+"""What a feature declares. Handlers are named, not imported, so a function loads only its own."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -7,20 +7,16 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from waitpoint._core import ids
-from waitpoint._core.aws import Aws, each, error_code
+from waitpoint._core.aws import Aws, each, error_code, is_passing
 from waitpoint._store.conditions import ABSENT, Above, Expression
 from waitpoint._store.items import FORMAT, Item, Key, decode_item, encode_item, key_of
 from waitpoint._store.shape import ORDER, SHARDS
 from waitpoint.errors import Unavailable
 
-_THROTTLED = {
-    "ProvisionedThroughputExceededException",
-    "RequestLimitExceeded",
-    "ThrottlingException",
-}
+_CONDITION_FAILED = "ConditionalCheckFailedException"
 
 
 class Written(NamedTuple):
@@ -134,7 +130,11 @@ class Table:
             )
         return self._pages(e, test, page, ConsistentRead=True, ScanIndexForward=not backwards)
 
-    def listed(
+    def listed(self, name: str, *, page: int = 100, **which: Any) -> Iterator[Item]:
+        """The items of a list, chosen as for `listed_keys`, each as it stands now."""
+        return self.follow(map(key_of, self.listed_keys(name, page=page, **which)), page)
+
+    def listed_keys(
         self,
         name: str,
         *,
@@ -144,7 +144,7 @@ class Table:
         oldest_first: bool = False,
         page: int = 100,
     ) -> Iterator[Item]:
-        """The items of a list, newest first. One made a moment ago may not be there yet."""
+        """The keys of a list, newest first. One made a moment ago may not be there yet."""
         index = "open" if open_only else "listed"
         span = (since or 0, 2**62 if until is None else until)
         if span[0] > span[1]:
@@ -158,10 +158,9 @@ class Table:
             )
             return self._pages(e, test, page, IndexName=index, ScanIndexForward=oldest_first)
 
-        merged = heapq.merge(
+        yield from heapq.merge(
             *map(shard, range(SHARDS)), key=lambda row: row[ORDER], reverse=not oldest_first
         )
-        yield from self.follow(map(key_of, merged), page)
 
     def follow(self, keys: Iterable[Key], page: int = 100) -> Iterator[Item]:
         """The items at these keys, in order, read a page at a time."""
@@ -182,15 +181,12 @@ class Table:
         call = getattr(self._client(retries), operation)
         try:
             reply: dict[str, Any] = call(TableName=self._name, **request, **e.placeholders())
-        except ClientError as error:
-            code, failure = error_code(error), dict[str, Any](error.response)
-            if code == "ConditionalCheckFailedException":
-                return Written(False, decode_item(failure.get("Item", {})))
-            if code in _THROTTLED or failure["ResponseMetadata"]["HTTPStatusCode"] >= 500:
-                raise Unavailable(f"DynamoDB answered {code}. Try again.") from error
+        except (BotoCoreError, ClientError) as error:
+            if is_passing(error):
+                raise Unavailable("DynamoDB did not confirm a write. Try again.") from error
+            if isinstance(error, ClientError) and error_code(error) == _CONDITION_FAILED:
+                return Written(False, decode_item(dict[str, Any](error.response).get("Item", {})))
             raise
-        except (ConnectionError, HTTPClientError) as error:
-            raise Unavailable("DynamoDB did not answer. Try again.") from error
         return reply
 
     def _pages(self, e: Expression, test: str, page: int | None, **request: Any) -> Iterator[Item]:

@@ -1,0 +1,104 @@
+"""An approver's edits: confined to the editable fields, and checked against the model."""
+
+import copy
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from waitpoint._approvals import typed, views
+from waitpoint._approvals.questions import MAX_DETAILS_BYTES
+from waitpoint._core import schemas, values
+from waitpoint._core.values import changed_paths
+from waitpoint._kit import Kit
+from waitpoint._store import Item
+from waitpoint._tokens import checks
+from waitpoint.errors import InvalidInput
+
+_MISSING = object()
+
+
+def check_editable(paths: list[str], details: Any) -> None:
+    for path in paths:
+        if _at(details, path) is _MISSING:
+            known = ", ".join(details) if isinstance(details, dict) else "none"
+            raise InvalidInput(
+                f"editable names {path!r}, which the details lack. They have: {known}."
+            )
+
+
+def apply(kit: Kit, item: Item, edits: Mapping[str, Any]) -> str | None:
+    """The details with these edits, as JSON text, or None if that changes nothing."""
+    what = "The answer" if item.get("form") else "The edit"
+    if not isinstance(edits, Mapping) or not all(isinstance(path, str) for path in edits):
+        raise InvalidInput("edits must map the names of fields to their new values.")
+    shape = checks.shape_of(kit, item)
+    if shape is None:
+        raise values.by_field(dict.fromkeys(edits, "This field cannot be edited"), what)
+    before = views.details(kit, item)
+    after = copy.deepcopy(before)
+    given = values.plain(typed.normalise(dict(edits), shape["schema"], before=before), what)
+    faults = {
+        path: "There is no such field" for path in given if not _set(after, path, given[path])
+    }
+    for path in changed_paths(before, after):
+        if not any(f"{path}.".startswith(f"{allowed}.") for allowed in item["editable"]):
+            faults[path] = "This field cannot be edited"
+    if faults:
+        raise values.by_field(faults, what)
+
+    text = values.dumps(after, what, limit=MAX_DETAILS_BYTES)
+    checked = checks.canonical(kit, item, shape, text, what)
+    if not shape["exact"]:
+        _refuse_rewrites(shape, text, checked, what)
+    # The model would drop a field that it does not know, and the person would never hear of it.
+    if dropped := [p for p in changed_paths(after, checked) if _at(checked, p) is _MISSING]:
+        raise values.by_field(dict.fromkeys(dropped, "There is no such field"), what)
+    if item.get("form"):
+        after = checked
+    else:
+        # Fields that nobody edited stay exactly as they were shown.
+        for path in changed_paths(before, after):
+            if _at(after, path) is not _MISSING:
+                _set(after, path, _at(checked, path))
+    return values.dumps(after, what) if changed_paths(before, after) else None
+
+
+def _refuse_rewrites(shape: Item, text: str, checked: Any, what: str) -> None:
+    """A validator that caps or recomputes a value would run something that nobody saw."""
+    meant = json.loads(text)
+    with suppress(InvalidInput):
+        meant = schemas.check(shape["schema"], text, what)
+    faults = {
+        path: f"The app would make this {json.dumps(_at(checked, path))}; enter that instead"
+        for path in changed_paths(meant, checked)
+        if _MISSING not in (_at(meant, path), _at(checked, path))
+    }
+    if faults:
+        raise values.by_field(faults, what)
+
+
+def _at(value: Any, path: str) -> Any:
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    for part in path.split("."):
+        if isinstance(value, list):
+            value = {str(place): each for place, each in enumerate(value)}
+        if not isinstance(value, dict) or part not in value:
+            return _MISSING
+        value = value[part]
+    return value
+
+
+def _set(root: Any, path: str, value: Any) -> bool:
+    above, _, name = (
+        ("", "", path) if isinstance(root, dict) and path in root else path.rpartition(".")
+    )
+    holder = _at(root, above) if above else root
+    if isinstance(holder, dict):
+        holder[name] = value
+    elif isinstance(holder, list) and _at(holder, name) is not _MISSING:
+        holder[int(name)] = value
+    else:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""A run is a replayed function, inside a Step Functions execution."""

@@ -1,0 +1,135 @@
+"""The state of one replay, and the ways in which it stops."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Any, NoReturn
+
+from waitpoint._core.aws import together
+from waitpoint._kit import Kit
+from waitpoint._runs.journal import Journal, Record, SlotTaken
+from waitpoint._store import Item
+from waitpoint._tokens.wake import run_key
+from waitpoint.errors import ReplayError, Unavailable, WaitpointError
+
+# The run's id and the step's key, while a step is running.
+current_step: ContextVar[tuple[str, str] | None] = ContextVar("waitpoint_step", default=None)
+
+
+class Halt(BaseException):
+    """Ends a replay. It is no Exception, so that `except Exception` lets it through."""
+
+
+class Pause(Halt):
+    """The run waits."""
+
+    def __init__(self, number: int, on: list[str]) -> None:
+        self.number = number
+        self.on = on
+
+
+class Restart(Halt):
+    """This invocation is short of time or out of date, so the next one takes over."""
+
+
+class Broken(Halt):
+    """A fault that the workflow must not handle: AWS failed, or the run cannot go on safely."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Found(Halt):
+    """A replay that only looks for a token's model has reached it."""
+
+    def __init__(self, check: Callable[[str, str], Any] | None) -> None:
+        self.check = check
+
+
+@dataclass
+class Invocation:
+    """What Advance hands to a replay."""
+
+    kit: Kit
+    item: Item
+    journal: Journal
+    tokens: dict[str, Item] = field(default_factory=dict)  # read beside the journal
+    is_late: Callable[[], bool] = lambda: False
+    seeking: str | None = None  # a token's id: replay up to it, and write nothing
+
+
+class Replay:
+    def __init__(self, invocation: Invocation) -> None:
+        self.id: str = invocation.item["pk"]
+        self._invocation = invocation
+        self._kit = invocation.kit
+        self._journal: Journal = invocation.journal
+        self._attempt: int = invocation.item["attempt"]
+        self._counts: dict[str, int] = {}
+        self._halt: Halt | None = None
+        self._engine = _Engine(self)
+        self._first_slot = self._journal.slots
+        self._created: list[str] = []
+
+    def _enter(self) -> None:
+        """Every call of a run begins here."""
+        if self._halt:
+            raise self._halt  # the workflow caught it, and may do nothing more
+        if step := current_step.get():
+            raise ReplayError(
+                f"Step {step[1]} used its run. A step is one unit of work: start steps and wait "
+                "in the workflow itself."
+            )
+
+    def _key(self, name: str) -> str:
+        """Calls match their records by name and count, so adding a step shifts no other."""
+        count = self._counts[name] = self._counts.get(name, 0) + 1
+        return f"{name}#{count}"
+
+    def _record(self, key: str, kind: str, **fields: object) -> Record:
+        return {"k": key, "t": kind, "at": self._kit.clock.now(), "a": self._attempt, **fields}
+
+    def _stop(self, halt: Halt) -> NoReturn:
+        # A fault outranks the pause of another thread, which would leave it unreported.
+        if self._halt is None or isinstance(halt, Broken):
+            self._halt = halt
+        raise self._halt
+
+    def _go_live(self) -> None:
+        """Before anything that the journal does not hold yet."""
+        if self._halt:
+            raise self._halt
+        if self._invocation.seeking:
+            self._stop(Found(None))
+
+    def _check_running(self) -> None:
+        """Before each effect: is the run still wanted, and is this still its worker?"""
+        self._go_live()
+        if self._journal.slots > self._first_slot and self._invocation.is_late():
+            self._stop(Restart())
+
+        def read() -> Item:
+            return self._kit.table.get(run_key(self.id)) or {}
+
+        # An answer is journaled before it is acted on, so the record can tell that it was used.
+        run = together(read, self._journal.flush)[0] if self._journal.has_unwritten else read()
+        if run.get("status") != "running" or run["epoch"] != self._invocation.item["epoch"]:
+            self._stop(Restart())
+
+
+class _Engine:
+    """Around our own calls to AWS: a fault in one is never the workflow's to catch."""
+
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
+        if isinstance(error, SlotTaken):
+            self._replay._stop(Restart())
+        is_users = isinstance(error, WaitpointError) and not isinstance(error, Unavailable)
+        if isinstance(error, Exception) and not is_users:
+            self._replay._stop(Broken(error))

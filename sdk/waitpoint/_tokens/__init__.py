@@ -1,0 +1,1 @@
+"""Whatever waits is a token: one item, settled by one conditional write."""

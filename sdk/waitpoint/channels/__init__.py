@@ -1,0 +1,1 @@
+"""Channels: approve and converse where the work happens."""
