@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 STATE = ".waitpoint"
-# In the state folder while `waitpoint dev` runs: the kit's settings, as WAITPOINT_CONFIG holds them.
+# In the state folder: the kit's settings, as WAITPOINT_CONFIG holds them.
 SETTINGS = "settings.json"
 
 _OPTIONS = (

@@ -9,9 +9,10 @@ from moto.core.request import Request as MotoRequest
 from moto.core.routing import NotFound, get_service_router
 from werkzeug.wrappers import Request, Response
 
-from waitpoint._core.clock import Clock
+from waitpoint.errors import InvalidInput
 from waitpoint_local.calls import Call, Crash
 from waitpoint_local.dispatcher import Dispatcher
+from waitpoint_local.engine import Engine
 
 _SCOPE = re.compile(r"/\d{8}/[\w-]+/([\w-]+)/aws4_request")
 _BY_SIGNING_NAME = {"states": "stepfunctions", "ses": "sesv2"}
@@ -20,9 +21,9 @@ _BY_SIGNING_NAME = {"states": "stepfunctions", "ses": "sesv2"}
 class Endpoint:
     """A WSGI app under a secret path, which keeps out web pages and the machine's other users."""
 
-    def __init__(self, dispatcher: Dispatcher, clock: Clock, secret: str) -> None:
+    def __init__(self, dispatcher: Dispatcher, engine: Engine, secret: str) -> None:
         self._dispatcher = dispatcher
-        self._clock = clock
+        self._engine = engine
         self._secret = secret
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
@@ -32,8 +33,8 @@ class Endpoint:
         secret, _, rest = request.environ["RAW_URI"].removeprefix("/").partition("/")
         if not secrets.compare_digest(secret.encode(), self._secret.encode()):
             return Response(status=404)
-        if rest == "_sandbox/now":
-            return Response(str(self._clock.now()))
+        if rest == "_sandbox/clock":
+            return self._clock(request)
         credential = request.headers.get("authorization") or request.args.get("X-Amz-Credential")
         if not (scope := _SCOPE.search(credential or "")):
             return Response("The request is not signed.", 403)
@@ -48,6 +49,15 @@ class Endpoint:
         except Crash:
             return Response(status=500)
         return Response(reply.body, reply.status, reply.headers)
+
+    def _clock(self, request: Request) -> Response:
+        """GET tells the time. POST skips ahead first, by the duration in its body."""
+        try:
+            if request.method == "POST":
+                self._engine.advance(request.get_data(as_text=True))
+        except InvalidInput as error:
+            return Response(str(error), InvalidInput.status)
+        return Response(str(self._engine.clock.now()))
 
 
 def _operation(call: Call) -> str:

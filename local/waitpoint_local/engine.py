@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from waitpoint._core.clock import SECOND
+from waitpoint._core.durations import Duration
 from waitpoint.errors import WaitpointError
 from waitpoint_local.clock import MovableClock
 from waitpoint_local.faults import Faults
@@ -90,8 +91,8 @@ class Engine:
         while self._move_on(horizon, only="queue"):
             self._drain()
 
-    def advance(self, micros: int) -> None:
-        target = self.clock.offset + micros
+    def advance(self, duration: Duration) -> None:
+        target = self.clock.offset + self.clock.distance(duration)
         self._drain()
         while self._move_on(target):
             self._drain()

@@ -98,7 +98,7 @@ class Sandbox:
             self.deploy(app)
             self._dispatcher.record = record
             api.serve(self.api)
-            aws.serve(Endpoint(self._dispatcher, self.clock, kept["secret"]))
+            aws.serve(Endpoint(self._dispatcher, self._engine, kept["secret"]))
             sandboxes.append(self.kit)
             stack.callback(sandboxes.remove, self.kit)
             if live:
@@ -121,7 +121,7 @@ class Sandbox:
 
     def advance(self, duration: Duration) -> None:
         """Move the clock, stopping to settle at each timer on the way."""
-        self._engine.advance(self.clock.distance(duration))
+        self._engine.advance(duration)
 
     def deploy(self, app: App | None) -> None:
         """Make an app current. Runs that have started stay on the code that they started on."""

@@ -1,0 +1,1 @@
+"""What `waitpoint dev` adds to a live sandbox: its pages, and finding the app."""
