@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from waitpoint._secrets import secret as secret
     from waitpoint._tokens.views import Result as Result
     from waitpoint._tokens.views import Token as Token
+    from waitpoint._webhooks.delivery import Delivery as Delivery
 
 from waitpoint.errors import Conflict as Conflict
 from waitpoint.errors import DoNotRetry as DoNotRetry
@@ -40,6 +41,7 @@ _HOMES = {
     "AuditEntry": "_approvals.record",
     "Client": "_client",
     "Decision": "_approvals.views",
+    "Delivery": "_webhooks.delivery",
     "Option": "_approvals.options",
     "Result": "_tokens.views",
     "Run": "_run",

@@ -5,18 +5,8 @@ from botocore.exceptions import ClientError
 from waitpoint._core import ids
 from waitpoint._core.aws import error_code
 from waitpoint._kit import current
-from waitpoint._tokens.door import Door
+from waitpoint._webhooks.secrets import Secrets as Secrets
 from waitpoint.errors import NotConfigured
-
-
-class Secrets(Door):
-    def set(self, name: str, value: str) -> None:
-        self._kit.aws("ssm").put_parameter(
-            Name=self._kit.settings.secrets_path + ids.name(name, "The secret's name"),
-            Value=ids.text(value, "The secret", 4096),
-            Type="SecureString",
-            Overwrite=True,
-        )
 
 
 def secret(name: str) -> str:

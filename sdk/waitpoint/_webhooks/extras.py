@@ -8,6 +8,6 @@ from waitpoint.errors import NotConfigured
 def require(module: str, needed_by: str) -> None:
     if find_spec(module) is None:
         raise NotConfigured(
-            f"{needed_by} needs the module {module!r}. Install waitpoint[webhooks], and name "
-            "that extra in your app's requirements."
+            f"{needed_by} needs the module {module!r}. Install it with the extra: "
+            "pip install 'waitpoint[webhooks]'"
         )

@@ -1,14 +1,15 @@
 """Turning a waiter's `match`, and a delivery's values at the same paths, into one lookup key."""
 
-import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
 from uuid import UUID
 
-from waitpoint._webhooks.request import as_text
+from waitpoint._core import ids
+from waitpoint._webhooks.delivery import Delivery
+from waitpoint._webhooks.request import as_text, text_at
 from waitpoint.errors import InvalidInput
 
 MAX_PATHS = 10
@@ -39,18 +40,25 @@ def normalise(match: Mapping[str, MatchValue]) -> dict[str, str]:
                 f"The match value for {path!r} must be a number, a boolean or text of at most "
                 f"{MAX_VALUE_LENGTH:,} characters. Use filter= for null, a list or an object."
             )
+        ids.text(f"{path}={text}", "The match", MAX_PATH_LENGTH + MAX_VALUE_LENGTH + 1)
         normal[path.lower() if path.startswith("header.") else path] = text
     return dict(sorted(normal.items()))
 
 
-def digest(*parts: object) -> str:
-    """A short, unambiguous hash of JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+def lookup(endpoint: str, values: Mapping[str, str | None]) -> str:
+    """The partition of the waiters that want exactly these values at these paths."""
+    return "waiters#" + ids.digest(endpoint, json.dumps(values, sort_keys=True))[:32]
+
+
+def lookup_for(delivery: Delivery, paths: Iterable[str]) -> str | None:
+    """The same for a delivery, unless it lacks one of the paths."""
+    values = {path: text_at(path, delivery.event, delivery.headers) for path in paths}
+    return None if None in values.values() else lookup(delivery.endpoint, values)
 
 
 def _plain(value: object) -> object:
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Decimal) and value.is_finite():
-        return format(value.normalize(), "f") if value == value.to_integral() else float(value)
+        return format(value.to_integral(), "f") if value == value.to_integral() else float(value)
     return str(value) if isinstance(value, UUID) else value

@@ -33,6 +33,7 @@ class Refused(WaitpointError):
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+        self.code = reason
         self.status = _STATUS.get(reason, 401)
 
 

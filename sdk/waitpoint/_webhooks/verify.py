@@ -26,8 +26,8 @@ class Verified:
     """A genuine request, without its credentials.
 
     Two requests are one delivery if they share a `fingerprint` (the signed bytes) or a
-    `retry_key` (the provider's id, else the body). Both are None when the source signs nothing
-    and sent no id, since two real events can have the same body.
+    `retry_key` (the provider's id, else the body if more is signed). Both are None when the source
+    signs nothing and sent no id, since two real events can have the same body.
     """
 
     event: Any
@@ -64,7 +64,8 @@ def verify(source: Source, secrets: Sequence[str], request: Request) -> Verified
     fingerprint = retry_key
     if source.is_signed:
         fingerprint = _hash(message)
-        retry_key = retry_key or _hash(b"body:" + request.body)
+        if not retry_key and message != request.body:
+            retry_key = _hash(b"body:" + request.body)
     event, headers = _without_credentials(source, request)
     return Verified(event, headers, provider_id, fingerprint, retry_key, secret)
 

@@ -1,0 +1,1 @@
+"""Webhooks: endpoints, their deliveries, and the subscribers and waiters that take them."""

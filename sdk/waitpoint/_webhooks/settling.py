@@ -1,0 +1,69 @@
+"""Offering one delivery to waiters, a page at a time."""
+
+from collections import Counter
+from itertools import islice
+
+from waitpoint._core.aws import each
+from waitpoint._kit import Kit
+from waitpoint._store import Item
+from waitpoint._tokens import lifecycle
+from waitpoint._webhooks import stored
+from waitpoint._webhooks.filters import ExpressionFailed, Scope
+
+SETTLED = "settled"
+_ENDED = "had already ended"
+
+
+class Offer:
+    """A delivery, and a count of what the waiters that it was offered to made of it."""
+
+    def __init__(self, kit: Kit, item: Item) -> None:
+        self._kit = kit
+        self.item = item
+        self.delivery = stored.delivery_of(item, stored.event_of(kit, item))
+        self.scope = Scope(self.delivery.event, self.delivery.headers)
+        self.tally: Counter[str] = Counter()
+        self.filtered = False
+
+    def to_page(self, lookup: str, after: str, size: int) -> str | None:
+        """Offer it to the next waiters that match. Gives where to go on from, if there are more."""
+        rows = self._kit.table.query(lookup, first=after + "!", page=size + 1)
+        found = [row["sk"] for row in islice(rows, size + 1)]
+        waiters = self._kit.table.get_many(map(lifecycle.key, found[:size])).values()
+        # A pointer may be left from a call that lost its idempotency key to another match.
+        self.to([waiter for waiter in waiters if waiter.get("lookup") == lookup])
+        return found[size - 1] if len(found) > size else None
+
+    def to(self, waiters: list[Item]) -> None:
+        verdicts = [self._verdict(waiter) for waiter in waiters]
+        self.tally.update(verdict for verdict in verdicts if verdict)
+        taking = [waiter for waiter, no in zip(waiters, verdicts, strict=True) if not no]
+        if not taking:
+            return
+        # One object serves them all. It is not under the delivery's id, as a waiter may outlive it.
+        id = self.delivery.id
+        output = self._kit.blobs.pack(f"{id}.output", self.delivery.model_dump_json())
+        entry = {"event": "completed", "via": "webhook", "by": f"webhook:{self.delivery.endpoint}"}
+
+        def settle(waiter: Item) -> str:
+            _, ended = lifecycle.settle(
+                self._kit, waiter, "completed", entry, output=output, delivery=id
+            )
+            return SETTLED if ended.get("delivery") == id else _ENDED
+
+        self.tally.update(each(settle, taking))
+
+    def _verdict(self, waiter: Item) -> str | None:
+        """Why this waiter does not take the delivery, if it does not."""
+        if waiter["status"] != lifecycle.PENDING:
+            return SETTLED if waiter.get("delivery") == self.delivery.id else _ENDED
+        if self.item["created"] <= waiter.get("since", waiter["created"]):
+            return "began to wait after it arrived"
+        try:
+            if "filter" not in waiter or self.scope.passes(waiter["filter"]):
+                return None
+            why = f"{waiter['filter']!r:.400} is false"
+        except ExpressionFailed as error:
+            why = str(error)[:400]
+        self.filtered = True
+        return f"turned it down: the filter {why}"
