@@ -102,13 +102,6 @@ def one_line(text: str) -> str:
     return " ".join(visible(text).split())
 
 
-def picture(url: str | None) -> Image | None:
-    """An image at an address that is safe to load, whatever its name ends in."""
-    if url and (_EMBEDDED.fullmatch(url) or (url.startswith("https:") and _LINK.fullmatch(url))):
-        return Image(url)
-    return None
-
-
 def as_text(node: Node) -> str:
     """Plain text. A value's later lines are indented, so none can pass for another field."""
     match node:
@@ -168,7 +161,7 @@ def _string(value: str, shape: Shape) -> Node:
     if _LINK.fullmatch(value):
         return Image(value) if _PICTURE.fullmatch(value) else Link(value)
     text = visible(value)
-    if shape.kind == "decimal":
+    if shape.kind == "decimal" or re.fullmatch(r"-?\d+\.\d+", text):
         return Text(text, "number")
     if shape.kind == "date-time":
         return Text(re.sub("Z$", " UTC", text.replace("T", " ", 1)))
