@@ -98,7 +98,10 @@ def current() -> Kit:
 
 @lru_cache
 def _from_settings(text: str) -> Kit:
-    return Kit(Settings.from_json(text))
+    settings = Settings.from_json(text)
+    # Only a sandbox has an endpoint, and its time may have been skipped ahead.
+    clock = settings.endpoint and load("waitpoint_local.remote:RemoteClock")(settings.endpoint)
+    return Kit(settings, clock=clock or None)
 
 
 def from_stack(stack: str, kit: str | None = None, region: str | None = None) -> Kit:

@@ -47,6 +47,7 @@ class Aws:
             connect_timeout=2,
             read_timeout=_READ_TIMEOUTS.get(service, 5),
             retries={"mode": "standard", "total_max_attempts": 4 if retries else 1},
+            proxies={} if self._endpoint else None,
             max_pool_connections=32,
             signature_version="s3v4" if service == "s3" else None,
         )

@@ -121,6 +121,8 @@ class Runs(Door):
         kit = self._kit
         run, who = self._read_as_caller(lambda: executions.load(kit, id))
         status = executions.status_of(run)
+        if status == "waiting" and _has_its_answer(kit, run):
+            status = "running"
         if status in ("running", "completed"):
             raise Conflict(f"{run['pk']} is {status}, so there is nothing to retry.")
         if status != "waiting":
@@ -155,6 +157,11 @@ def view(kit: Kit, run: Item, is_cached: bool = False) -> RunInfo:
         ended_at=maybe_datetime(run.get("ended")),
         is_cached=is_cached,
     )
+
+
+def _has_its_answer(kit: Kit, run: Item) -> bool:
+    tokens = kit.table.get_many(map(lifecycle.key, run["waiting_on"].split())).values()
+    return any("ended" in each and (run["pk"], run["wait"]) in wake.marks(each) for each in tokens)
 
 
 def _event(record: Record) -> RunEvent:

@@ -87,7 +87,7 @@ class Replay:
         count = self._counts[name] = self._counts.get(name, 0) + 1
         return f"{name}#{count}"
 
-    def _record(self, key: str, kind: str, **fields: object) -> Record:
+    def _record(self, key: str, kind: str, /, **fields: object) -> Record:
         return {"k": key, "t": kind, "at": self._kit.clock.now(), "a": self._attempt, **fields}
 
     def _stop(self, halt: Halt) -> NoReturn:

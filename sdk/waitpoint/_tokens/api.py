@@ -1,5 +1,6 @@
 """`client.tokens`."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
@@ -31,7 +32,9 @@ class Tokens(Door):
         fields = {"tags": ids.tags(tags), "key": idempotency_key and idempotency_key.strip()}
         where = lifetime = None
         if idempotency_key is not None:
-            where = idempotency.pointer("token", idempotency_key)
+            # A key gives the callback URL again, so over HTTP each role or user has its own keys.
+            principal = re.sub(r"(:assumed-role/[^/]+)/.*", r"\1", self._identity or "")
+            where = idempotency.pointer(f"token {principal}", idempotency_key)
         if idempotency_key_ttl is not None:
             lifetime = durations.length(idempotency_key_ttl, "The idempotency key's lifetime")
 

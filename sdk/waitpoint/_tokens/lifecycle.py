@@ -1,9 +1,11 @@
 """The one write that changes a token, and with it the token's record."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from waitpoint._core import ids, telemetry
+from waitpoint._core.aws import together
 from waitpoint._kit import Kit
 from waitpoint._store import Item, Key, key_of, listing
 from waitpoint._tokens import notes, wake
@@ -93,11 +95,11 @@ def change(kit: Kit, item: Item, plan: Plan) -> Changed:
     `plan` is given the token and the time, again after each race that it loses, and may raise.
     """
     attempt = ids.attempt()
-    faults = 0
+    faults, ahead = 0, None
     for _ in range(100):
         # An earlier try may have been stored though AWS reported it as failed.
         if any(entry.get("id") == attempt for entry in item["log"]):
-            return Changed(True, _wake(kit, item))
+            return Changed(True, _wake(kit, item, ahead))
         if item["status"] != PENDING:
             return Changed(False, item)
         now = kit.clock.now()
@@ -107,16 +109,21 @@ def change(kit: Kit, item: Item, plan: Plan) -> Changed:
             return Changed(False, item)
         if update is AGAIN:
             continue
+        write = partial(_write, kit, item, update, now, ids.attempt() if overdue else attempt)
         try:
-            applied, item = _write(kit, item, update, now, ids.attempt() if overdue else attempt)
+            if "status" in update.fields and "waiters" in item:
+                written, ahead = together(write, partial(wake.read_ahead, kit, item))
+            else:
+                written = write()
         except Unavailable:
             faults += 1
             if faults == 4:
                 raise
             kit.clock.sleep(20_000 * 2**faults)
             continue
+        applied, item = written
         if applied and overdue:
-            _wake(kit, item)
+            _wake(kit, item, ahead)
     raise Unavailable(f"Too many others are changing {item['pk']} at once. Try again.")
 
 
@@ -177,10 +184,10 @@ def _write(kit: Kit, item: Item, update: Update, now: int, attempt: str) -> tupl
     return written
 
 
-def _wake(kit: Kit, item: Item) -> Item:
+def _wake(kit: Kit, item: Item, ahead: Item | None) -> Item:
     # For speed only: the stream makes the same calls, so a fault here must not fail the answer.
     try:
-        wake.waiters(kit, item, limit=16)
+        wake.waiters(kit, item, limit=16, ahead=ahead)
     except Exception as error:
         telemetry.fault("inline wake failed", error, token=item["pk"])
     return item

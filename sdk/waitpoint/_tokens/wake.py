@@ -5,7 +5,11 @@ number, and then sends the run's task token if that belongs to the same wait. Th
 stores a task token only while the mark is lower, so one side or the other always sees both.
 """
 
-from waitpoint._core.aws import each, ignoring
+from contextlib import suppress
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from waitpoint._core.aws import each, ignoring, together
 from waitpoint._kit import Kit
 from waitpoint._store import Below, Fewer, Item, Key
 from waitpoint.errors import TooLarge
@@ -28,17 +32,38 @@ def mark(kit: Kit, token: Key, run_id: str, number: int) -> Item | None:
     return item or None
 
 
-def waiters(kit: Kit, token: Item, limit: int | None = None) -> None:
+def waiters(kit: Kit, token: Item, limit: int | None = None, ahead: Item | None = None) -> None:
+    """`ahead` is a run from `read_ahead`, whose task token need not wait for its mark."""
+
+    def wake(run_id: str, number: int) -> None:
+        def raise_mark() -> Item:
+            lower = {"woken": Below(number)}
+            return kit.table.update(run_key(run_id), {"woken": number}, when=lower).item
+
+        sent = None
+        if ahead and (ahead["pk"], ahead.get("wait")) == (run_id, number):
+            run, sent = together(raise_mark, lambda: resume(kit, ahead))[0], ahead["task"]
+        else:
+            run = raise_mark()
+        # Sent even if the mark was raised before: whoever raised it may have died before sending.
+        if run.get("wait") == number and run["task"] != sent:
+            resume(kit, run)
+
     if token["status"] != "pending":
-        marks = [waiter.split(":") for waiter in sorted(token.get("waiters", ()))[:limit]]
-        each(lambda mark: _wake(kit, mark[0], int(mark[1])), marks)
+        each(lambda mark: wake(*mark), marks(token)[:limit])
 
 
-def _wake(kit: Kit, run_id: str, number: int) -> None:
-    run = kit.table.update(run_key(run_id), {"woken": number}, when={"woken": Below(number)}).item
-    # Sent even if the mark was raised before: whoever raised it may have died before sending.
-    if run.get("wait") == number:
-        resume(kit, run)
+def marks(token: Item) -> list[tuple[str, int]]:
+    """The runs that wait on a token, each with the number of its wait."""
+    found = (waiter.split(":") for waiter in token.get("waiters", ()))
+    return sorted((run_id, int(number)) for run_id, number in found)
+
+
+def read_ahead(kit: Kit, token: Item) -> Item | None:
+    """The run that a token will wake. Reading it beside the answer's write saves a round trip."""
+    with suppress(BotoCoreError, ClientError):
+        return kit.table.get(run_key(marks(token)[0][0]))
+    return None
 
 
 def resume(kit: Kit, run: Item) -> None:

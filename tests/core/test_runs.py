@@ -1,0 +1,295 @@
+from decimal import Decimal
+
+import pytest
+from pydantic import BaseModel, Field, field_validator
+
+from support.flows import (
+    LEAD,
+    MANAGER,
+    app_of,
+    approve,
+    events,
+    sandbox_of,
+    settled,
+    start,
+    waiting_on,
+)
+from waitpoint import App, Client, Conflict, InvalidInput, NotConfigured, NotFound, StepFailed
+from waitpoint_local import Crash, Sandbox
+
+
+class Order(BaseModel):
+    amount: Decimal = Field(gt=0)
+
+
+class Even(BaseModel):
+    n: int
+
+    @field_validator("n")
+    @classmethod
+    def is_even(cls, n):
+        if n % 2:
+            raise ValueError("must be even")
+        return n
+
+
+def total(run, order: Order) -> Decimal:
+    return order.amount
+
+
+def half(run, even: Even) -> int:
+    return even.n // 2
+
+
+def asking(effects, title="Pay?", details=None, to=LEAD, fails=()):
+    def pay():
+        if fails:
+            raise OSError("bank is down")
+        effects.append(title)
+
+    def flow(run, _):
+        run.step(effects.append, "before")
+        if run.ask(title, details or {"amount": 20}, to=to, notify=False):
+            run.step(pay)
+        return title
+
+    return flow
+
+
+def test_input_that_fails_the_model_is_refused_when_it_is_given():
+    with sandbox_of(total, half) as box:
+        with pytest.raises(InvalidInput, match="amount: Input should be greater than 0"):
+            box.client.runs.start("total", {"amount": "-1"})
+        with pytest.raises(InvalidInput, match="n: must be even"):
+            box.client.runs.start("half", {"n": 3})
+        with pytest.raises(NotFound, match="total, half"):
+            box.client.runs.start("totl", {})
+        assert not list(box.client.runs.list())
+        assert settled(box, start(box, total, {"amount": "1.10"})).result == "1.10"
+        assert settled(box, start(box, half, Even(n=4))).result == 2
+
+
+def test_start_is_idempotent_by_key_for_as_long_as_the_run_is_kept():
+    with sandbox_of(total) as box:
+
+        def begin(amount):
+            return box.client.runs.start("total", {"amount": amount}, idempotency_key="k")
+
+        first = begin(1)
+        box.settle()
+        assert (begin(1).id, begin(1).is_cached) == (first.id, True)
+        with pytest.raises(Conflict, match="another input"):
+            begin(2)
+        box.advance("40d")
+        with pytest.raises(NotFound):
+            box.client.runs.get(first.id)
+        assert settled(box, begin(2).id).result == "2"
+
+
+def test_a_run_starts_though_its_starter_died():
+    with sandbox_of(total) as box:
+        box.faults.crash("stepfunctions", "StartExecution", function="client")
+        with pytest.raises(Crash):
+            box.client.runs.start("total", {"amount": 1})
+        box.settle()
+        assert [run.status for run in box.client.runs.list()] == ["completed"]
+
+
+def test_list_and_history():
+    with sandbox_of(total, asking([])) as box:
+        done, waits = start(box, total, {"amount": 1}), start(box, "flow")
+        runs = Client().runs
+        assert [run.id for run in runs.list()] == [waits, done]
+        assert [run.id for run in runs.list(status="waiting")] == [waits]
+        assert [run.id for run in runs.list(workflow="total")] == [done]
+        approve(box, waits)
+        assert [each.event for each in runs.history(waits)] == ["step", "made", "waited", "step"]
+
+
+def test_cancel_withdraws_the_approval_at_once_and_ends_the_execution():
+    with sandbox_of(asking([])) as box:
+        run = start(box, "flow")
+        approval = waiting_on(box, run)
+        assert box.client.runs.cancel(run).status == "cancelled"
+        assert not box.client.approvals.decide(approval, "approve", by=LEAD).won
+        box.settle()
+        assert [each.status for each in box.executions] == ["SUCCEEDED"]
+        assert not box.schedules
+
+
+def test_an_answer_just_before_a_cancel_is_recorded_as_unused():
+    effects = []
+    with sandbox_of(asking(effects)) as box:
+        run = start(box, "flow")
+        approval = waiting_on(box, run)
+        box.client.approvals.decide(approval, "approve", by=LEAD)
+        box.client.runs.cancel(run)
+        box.settle()
+        assert (events(box, approval), effects) == (["requested", "decided", "unused"], ["before"])
+
+
+@pytest.mark.parametrize("after", [False, True])
+@pytest.mark.parametrize("write", range(3))
+def test_a_cancel_at_any_write_of_the_worker_leaves_nothing_open(write, after):
+    with sandbox_of(asking([])) as box:
+        run = box.client.runs.start("flow").id
+        seen = []
+
+        def cancel(call):
+            seen.append(call)
+            if len(seen) == write + 1:
+                box.client.runs.cancel(run)
+
+        box.faults.on(cancel, "dynamodb", "PutItem", function="worker", after=after)
+        assert settled(box, run).status == "cancelled"
+        assert not list(box.client.approvals.list())
+        assert [each.status for each in box.executions] == ["SUCCEEDED"]
+
+
+@pytest.mark.parametrize("fails", [True, False])
+def test_a_run_that_ends_withdraws_what_it_left_open(fails):
+    def flow(run, _):
+        run.request("Left open?", to=LEAD, notify=False)
+        run.token()
+        if fails:
+            raise KeyError("oops")
+
+    with sandbox_of(flow) as box:
+        run = settled(box, start(box, flow))
+        assert run.error == ("KeyError: 'oops'" if fails else None)
+        left = [*box.client.approvals.list(None, run=run.id), *box.client.tokens.list()]
+        assert [each.status for each in left] == ["cancelled", "cancelled"]
+
+
+def test_a_worker_that_keeps_crashing_fails_the_run_and_retry_carries_on():
+    effects = []
+    with sandbox_of(asking(effects)) as box:
+        run = start(box, "flow")
+        with box.faults.crash(function="worker", times=None):
+            failed = approve(box, run)
+        assert failed.status == "failed"
+        assert "kept crashing" in failed.error
+        assert "worker died" in failed.error
+        box.client.runs.retry(run)
+        assert (settled(box, run).status, effects) == ("completed", ["before", "Pay?"])
+        with pytest.raises(Conflict, match="completed"):
+            box.client.runs.retry(run)
+
+
+def test_retry_repeats_the_step_that_ended_the_run_but_not_one_it_got_past():
+    calls, down = [], [True]
+
+    def optional():
+        calls.append("optional")
+        raise OSError
+
+    def needed():
+        calls.append("needed")
+        if down:
+            raise OSError
+
+    def flow(run, _):
+        with pytest.raises(StepFailed):
+            run.step(optional)
+        run.step(calls.append, "between")
+        run.step(needed)
+
+    with sandbox_of(flow) as box:
+        run = start(box, flow)
+        down.clear()
+        box.client.runs.retry(run)
+        assert settled(box, run).status == "completed"
+    assert calls == ["optional", "between", "needed", "needed"]
+
+
+def test_retry_asks_again_what_the_ending_withdrew():
+    effects = []
+    with sandbox_of(asking(effects)) as box:
+        run = start(box, "flow")
+        first = waiting_on(box, run)
+        with box.faults.hold("stream"):  # the cancel's own tidying comes late
+            box.client.runs.cancel(run)
+            box.client.runs.retry(run)
+            assert waiting_on(box, run) != first
+        assert (approve(box, run).status, effects) == ("completed", ["before", "Pay?"])
+
+
+def test_a_deploy_leaves_a_waiting_run_on_its_own_code():
+    with sandbox_of(asking([], "Old?")) as box:
+        old = start(box, "flow")
+        box.deploy(app_of(asking([], "New?")))
+        assert approve(box, start(box, "flow")).result == "New?"
+        assert approve(box, old).result == "Old?"
+
+
+def test_retry_moves_a_waiting_run_to_current_code_and_keeps_its_approval():
+    old, new = [], []
+    with sandbox_of(asking(old)) as box:
+        run = start(box, "flow")
+        approval = waiting_on(box, run)
+        box.deploy(app_of(asking(new)))
+        box.client.runs.retry(run)
+        assert waiting_on(box, run) == approval
+        assert (approve(box, run).status, old, new) == ("completed", ["before"], ["Pay?"])
+        assert [each.status for each in box.executions] == ["SUCCEEDED"] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"title": "Pay more?"}, "'Pay more?'"),
+        ({"details": {"amount": 2000}}, "differ at amount"),
+        ({"to": MANAGER}, MANAGER),
+    ],
+)
+def test_a_changed_approval_never_inherits_the_old_answer(change, named):
+    effects = []
+    with sandbox_of(asking(effects, fails=True)) as box:
+        run = start(box, "flow")
+        assert "bank is down" in approve(box, run).error
+        box.deploy(app_of(asking(effects, **change)))
+        for _ in range(2):
+            box.client.runs.retry(run)
+            assert named in settled(box, run).error
+    assert effects == ["before"]
+
+
+def test_a_worker_that_loses_its_slot_stops_and_the_run_goes_on():
+    effects = []
+
+    def flow(run, _):
+        first = run.step(lambda: "mine")
+        run.step(effects.append, first)
+
+    with sandbox_of(flow) as box:
+
+        def rival(call):
+            item = call.params["Item"]
+            theirs = {"S": item["records"]["S"].replace("mine", "theirs")}
+            item = item | {"records": theirs, "made": {"S": "rival"}}
+            box.kit.aws("dynamodb").put_item(TableName=box.settings.table, Item=item)
+
+        box.faults.on(rival, "dynamodb", "PutItem", function="worker", times=1)
+        assert settled(box, start(box, flow)).status == "completed"
+    assert effects == ["theirs"]
+
+
+def test_declarations_are_checked():
+    async def later(run, _): ...
+
+    app = app_of(total)
+    for fn, cause in ((total, "two workflows"), (later, "plain `def`"), (abs, "one input")):
+        with pytest.raises(InvalidInput, match=cause):
+            app.workflow(fn)
+    with pytest.raises(InvalidInput, match="not an address"):
+        App("x", groups={"finance": ["nobody"]})
+
+
+def test_a_kit_that_is_not_set_up_names_the_fix():
+    with pytest.raises(NotConfigured, match="grant_client"):
+        Client().tokens.create()
+    with Sandbox(sender=None) as box:
+        with pytest.raises(NotConfigured, match="app="):
+            box.client.runs.start("refund")
+        with pytest.raises(NotConfigured, match="notify=False"):
+            box.client.approvals.create("Pay?", to=LEAD)
