@@ -1,5 +1,6 @@
 """The CDK constructs."""
 
 from waitpoint_cdk.kit import Waitpoint
+from waitpoint_cdk.task import WaitForApproval
 
-__all__ = ["Waitpoint"]
+__all__ = ["WaitForApproval", "Waitpoint"]

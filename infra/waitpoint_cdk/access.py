@@ -19,8 +19,8 @@ from waitpoint_cdk.storage import Storage
 NEEDS = {
     "api": "read list write get put key secrets start wake worker enqueue",
     "worker": "read list write get put key secrets start wake worker enqueue",
-    "relay": "stream read list write get put purge start wake schedule enqueue events",
-    "archiver": "stream get archive",
+    "relay": "stream read list write get put purge start report schedule enqueue events",
+    "archiver": "stream read get archive",
     "courier": "jobs read list write get put key secrets start wake mail enqueue",
     "timer": "read write get put start wake schedule",
     "tasks": "read write get put report",

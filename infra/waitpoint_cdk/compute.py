@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, cast
 
 import jsii
 from aws_cdk import AssetHashType, CustomResource, Duration, RemovalPolicy, Stack
@@ -18,6 +18,7 @@ from constructs import Construct
 
 from waitpoint._core.settings import VARIABLE, Settings
 from waitpoint._layout import FUNCTIONS, QUEUE_TRIGGER, STREAM_TRIGGERS
+from waitpoint._layout.tasks import ON_DEMAND
 from waitpoint_cdk import access
 from waitpoint_cdk.bundling import Bundle
 from waitpoint_cdk.bundling.libraries import PYTHON
@@ -93,7 +94,7 @@ class Compute:
         config = settings_json(self.scope, self.settings, *(["app"] if environment is None else []))
         defaults: dict[str, Any] = {
             "description": f"Waitpoint {self.settings.name}: {name}",
-            "timeout": Duration.seconds(FUNCTIONS.get(name, 60)),
+            "timeout": Duration.seconds((FUNCTIONS | ON_DEMAND).get(name, 60)),
             "memory_size": _MEMORY.get(name, 512),
             "tracing": lambda_.Tracing.ACTIVE if self.tracing else None,
         }
@@ -111,6 +112,9 @@ class Compute:
             **defaults | options,
         )
         accept(function, "L1", "The bundle is built for the Python version that runs the synth.")
+        # The CDK makes a function depend on its role and policies; only the former is redundant.
+        resource = cast(lambda_.CfnFunction, function.node.default_child)
+        resource.add_metadata("cfn-lint", {"config": {"ignore_checks": ["W3005"]}})
         if self.tracing:
             accept(role, "IAM5[Resource::*]", access.tracing().wildcard)
         self.functions[name] = function
@@ -160,7 +164,7 @@ class Compute:
             self.scope, "MachineRole", assumed_by=iam.ServicePrincipal("states.amazonaws.com")
         )
         tracing = [access.tracing(machine=True)] if self.tracing else []
-        access.attach(role, [*self.access.of("machine"), *tracing])
+        policy = access.attach(role, [*self.access.of("machine"), *tracing])
         machine = sfn.CfnStateMachine(
             self.scope,
             "Machine",
@@ -174,15 +178,18 @@ class Compute:
             },
             tracing_configuration={"enabled": self.tracing},
         )
-        machine.node.add_dependency(role)
+        machine.node.add_dependency(policy)
         accept(machine, "SF1", "Executions keep their history; a log would also hold task tokens.")
         if not self.tracing:
             accept(machine, "SF2", "X-Ray is billed by the trace. tracing=True turns it on.")
         return machine
 
-    def publish(self, bundle: Bundle, manifest_digest: str, worker: str | None) -> CustomResource:
+    def publish(self, bundle: Bundle, manifest_digest: str, worker: str | None) -> None:
         """The manifest travels in the function's bundle, as it may be too large for a property."""
-        return CustomResource(
+        # No run starts on the new version until all that it counts on has been updated.
+        first = [function.node.find_child("Resource") for function in self.functions.values()]
+        first += [self.scope.node.find_child("Machine")] if worker else []
+        current = CustomResource(
             self.scope,
             "Current",
             resource_type="Custom::WaitpointDeploy",
@@ -190,10 +197,11 @@ class Compute:
             service_timeout=Duration.minutes(5),
             properties={
                 "Manifest": manifest_digest,
-                "Table": self.settings.table,
+                "Table": self.settings.table,  # a table that is replaced needs it too
                 **({"Worker": worker} if worker else {}),
             },
         )
+        current.node.add_dependency(*first)
 
 
 def _allow_vpc(role: iam.Role) -> None:

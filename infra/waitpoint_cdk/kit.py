@@ -86,7 +86,7 @@ class Waitpoint(Construct):
             brand=checks.brand(brand),
             oidc=checks.oidc(oidc),
         )
-        self.name = checks.name(name or _unique_name(self))
+        self.name, self.sender = checks.name(name or _unique_name(self)), sender
         architecture = architecture or lambda_.Architecture.ARM_64
         self._target = bundling.Target(architecture.name)
         declared = bundling.read_manifest(project, _as_at_synth(environment))
@@ -217,9 +217,7 @@ class Waitpoint(Construct):
             compute.function("courier", self._bundle)
         compute.triggers(scheduler_role)
         self._api.serve(self.functions["api"])
-        current = compute.publish(self._bundle, ids.digest(manifest), version)
-        # No run starts on the new version until all that it counts on has been updated.
-        current.node.add_dependency(*self.functions.values(), *filter(None, [self.state_machine]))
+        compute.publish(self._bundle, ids.digest(manifest), version)
 
     def _output(self, prefix: str, value: str) -> None:
         """Named after the construct's id, or after its whole path where two kits share an id."""

@@ -20,7 +20,7 @@ def report_bounces(scope: Construct, name: str, storage: Storage) -> None:
         event_destination=ses.CfnConfigurationSetEventDestination.EventDestinationProperty(
             enabled=True,
             matching_event_types=["bounce"],
-            event_bridge_destination={"event_bus_arn": bus},
+            event_bridge_destination={"eventBusArn": bus},
         ),
     )
     job = {

@@ -55,7 +55,7 @@ class Monitoring(Construct):
 
     def add_dashboard(self) -> None:
         def graph(title: str, *metrics: cloudwatch.IMetric) -> cloudwatch.GraphWidget:
-            return cloudwatch.GraphWidget(title=title, left=metrics, width=8)
+            return cloudwatch.GraphWidget(title=title, left=[*metrics], width=8)
 
         def each_function(metric: str, statistic: str = "Sum") -> list[cloudwatch.Metric]:
             return [
