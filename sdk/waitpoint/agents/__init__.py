@@ -1,0 +1,1 @@
+from waitpoint.agents._adapter import Adapter, Reply

@@ -1,0 +1,172 @@
+"""Which calls wait for a person, and on what terms."""
+
+import dis
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from types import EllipsisType
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import BaseModel, TypeAdapter
+
+from waitpoint.agents._messages import Stored
+
+T = TypeVar("T")
+Arguments = dict[str, Any]
+ByArguments = T | Callable[[Arguments], T]
+People = str | Sequence[str]
+Timeout = str | timedelta | datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """The terms for one tool. Each may be a function of the call's final arguments, as JSON.
+
+    What is left out comes from `app.agent`, or is as for `run.ask`.
+    """
+
+    when: ByArguments[bool] = True
+    approvers: ByArguments[People] | None = None
+    timeout: ByArguments[Timeout] | EllipsisType = ...
+    title: ByArguments[str] | None = None
+    quorum: ByArguments[int] = 1
+    editable: ByArguments[Sequence[str]] | None = None
+    remind: ByArguments[Any] = None
+    post_to: ByArguments[People] | None = None
+    requested_by: ByArguments[str | None] = None
+    tags: ByArguments[Sequence[str]] = ()
+
+
+def _unchanged(arguments: Arguments) -> Arguments:
+    return arguments
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call as an adapter meets it."""
+
+    id: str
+    tool: str
+    arguments: Arguments
+    schema: dict[str, Any] = field(default_factory=dict)
+    #: The framework's own way of saying that this call needs approval.
+    marked: bool = False
+    #: The JSON schema of the answer, if the tool is a question.
+    asks: dict[str, Any] | None = None
+    #: Turns `arguments` into the JSON of what the tool would get, or raises ValueError.
+    final: Callable[[Arguments], Arguments] = _unchanged
+    editable: bool = True
+
+
+class Request(Stored):
+    """A held call with its terms worked out, so that a replay asks for the same thing."""
+
+    tool: str
+    given: Arguments
+    arguments: Arguments
+    json_schema: dict[str, Any]
+    asks: dict[str, Any] | None
+    title: str
+    to: list[str]
+    #: An aware datetime is kept as {"until": ...}, since text here is a duration.
+    timeout: str | dict[str, datetime] | None
+    quorum: int
+    editable: list[str]
+    remind: Any
+    post_to: list[str]
+    requested_by: str | None
+    tags: list[str]
+
+
+def _for(arguments: Arguments, term: Any) -> Any:
+    return term(arguments) if callable(term) else term
+
+
+def _people(value: People | None) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
+
+
+@dataclass(frozen=True)
+class Policy:
+    """An agent's gates and defaults, as they apply to one turn."""
+
+    approvers: ByArguments[People] | None
+    timeout: ByArguments[Timeout]
+    gates: Mapping[str, Gate]
+    edits: bool
+    #: Who sent the message. Questions go back to them.
+    sender: str | None = None
+
+    def may_hold(self, call: Call) -> bool:
+        return call.marked or call.asks is not None or call.tool in self.gates
+
+    def holds(self, call: Call, arguments: Arguments) -> bool:
+        """A gate never lifts the framework's mark, nor does a `when` that forgot to return."""
+        if call.marked or call.asks is not None or call.tool not in self.gates:
+            return self.may_hold(call)
+        verdict = _for(arguments, self.gates[call.tool].when)
+        return verdict is None or bool(verdict)
+
+    def request(self, call: Call, given: Arguments, arguments: Arguments) -> Request:
+        gate = self.gates.get(call.tool, Gate())
+        asked = self.sender if call.asks is not None else None
+        timeout = _for(arguments, self.timeout if gate.timeout is ... else gate.timeout)
+        if isinstance(timeout, timedelta):
+            timeout = f"{timeout.total_seconds():f}s"
+        fields = [name for name in arguments if name in call.schema.get("properties", arguments)]
+        if gate.editable is not None:
+            fields = _people(_for(arguments, gate.editable))
+        return Request(
+            tool=call.tool,
+            given=given,
+            arguments=arguments,
+            json_schema=call.schema,
+            asks=call.asks,
+            title=_for(arguments, gate.title) or _title(call, arguments),
+            to=_people(_for(arguments, gate.approvers or asked or self.approvers)),
+            timeout={"until": timeout} if isinstance(timeout, datetime) else timeout,
+            quorum=_for(arguments, gate.quorum),
+            editable=fields if self.edits and call.editable else [],
+            remind=_for(arguments, gate.remind),
+            post_to=_people(_for(arguments, gate.post_to)),
+            requested_by=_for(arguments, gate.requested_by),
+            tags=_people(_for(arguments, gate.tags)),
+        )
+
+
+def _title(call: Call, arguments: Arguments) -> str:
+    question = arguments.get("question")
+    if isinstance(question, str) and question.strip() and (call.asks or call.tool == "interrupt"):
+        return " ".join(question.split())[:150]
+    if call.asks is not None:
+        return f"Answer {call.tool}"
+    return "Carry on?" if call.tool == "interrupt" else f"Allow {call.tool}?"
+
+
+def validated_by(model: Any) -> Callable[[Arguments], Arguments]:
+    """A `Call.final` for a tool whose arguments are a pydantic model. Anything else is as given."""
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        return _unchanged
+    return lambda given: model.model_validate(given).model_dump(mode="json", by_alias=True)
+
+
+def _instructions(function: Any) -> list[tuple[str, Any]]:
+    return [(i.opname, i.argval) for i in dis.get_instructions(function) if i.opname != "NOP"]
+
+
+def _empty() -> None: ...
+
+
+async def _empty_async() -> None: ...
+
+
+def answer_schema(function: Any) -> dict[str, Any] | None:
+    """The schema of what a function with no body says it returns. None for any other function."""
+    function = inspect.unwrap(function) if callable(function) else None
+    if not inspect.isfunction(function):
+        return None
+    if _instructions(function) not in (_instructions(_empty), _instructions(_empty_async)):
+        return None
+    returns = get_type_hints(function, include_extras=True).get("return", str)
+    return None if returns is type(None) else TypeAdapter(returns).json_schema()

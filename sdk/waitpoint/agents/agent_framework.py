@@ -1,0 +1,161 @@
+"""Microsoft Agent Framework. Needs the `agent-framework` extra."""
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+import agent_framework as ms
+
+from waitpoint.agents._adapter import Adapter, Reply
+from waitpoint.agents._gates import Arguments, Call, answer_schema, validated_by
+from waitpoint.agents._messages import Message, as_text, to_json
+from waitpoint.agents._turn import Held, Refused, Turn
+
+Next = Callable[[], Awaitable[None]]
+
+
+class AgentFramework(Adapter):
+    """Options go to `agent.run`.
+
+    The framework ties an approval to the model's own arguments, so edits are not offered.
+    """
+
+    def __init__(self, agent: ms.Agent[Any], **options: Any) -> None:
+        self._agent = agent
+        self._options = options
+
+    def tools(self) -> Collection[str] | None:
+        if self._agent.mcp_tools or self._agent.context_providers or "tools" in self._options:
+            return None
+        return {getattr(tool, "name", "") for tool in self._agent.default_options.get("tools", ())}
+
+    async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:
+        session = (
+            ms.AgentSession.from_dict(state["session"]) if state else self._agent.create_session()
+        )
+        return await self._run(turn, session, [item for m in messages for item in _native(m)])
+
+    async def resume(self, turn: Turn, state: Any) -> Reply:
+        requests = [ms.Content.from_dict(request) for request in state["requests"]]
+        session = ms.AgentSession.from_dict(state["session"])
+        return await self._run(turn, session, [_responses(turn, requests)])
+
+    async def _run(self, turn: Turn, session: ms.AgentSession, messages: list[ms.Message]) -> Reply:
+        options = dict(self._options)
+        options["middleware"] = [*options.get("middleware", ()), _Model(turn), _Tool(turn)]
+        while True:
+            response = await self._agent.run(messages, session=session, **options)
+            requests = response.user_input_requests
+            for request in requests:
+                call = request.function_call or request
+                if not _is_local(request):
+                    asks = {"type": "string"} if request.type == "function_call" else None
+                    arguments = dict(call.parse_arguments() or {})
+                    turn.hold(Call(call.call_id or "", call.name or "tool", arguments, asks=asks))
+            if not requests or turn.paused:
+                break
+            # The framework has paused the whole batch on its own mark. Going on leads each call
+            # to the middleware, where harmless ones run and the rest are held with final arguments.
+            messages = [_responses(turn, requests)]
+        state = {"session": session.to_dict(), "requests": [r.to_dict() for r in requests]}
+        if requests:
+            return Reply(state)
+        return Reply(state, response.messages[-1].text if response.messages else "", response.value)
+
+
+def _is_local(request: ms.Content) -> bool:
+    """Whether the call will pass our middleware. A hosted or declaration-only tool does not."""
+    call = request.function_call
+    return call is not None and "server_label" not in (call.additional_properties or {})
+
+
+def _responses(turn: Turn, requests: list[ms.Content]) -> ms.Message:
+    contents = []
+    for request in requests:
+        call_id = (request.function_call or request).call_id or ""
+        answer = turn.answer(call_id)
+        if request.type == "function_call":
+            result = as_text(answer.value) if answer else turn.refusal(call_id)
+            contents.append(ms.Content.from_function_result(call_id, result=result))
+        else:
+            # The framework's own denial has no room for a reason, so the middleware gives ours.
+            contents.append(
+                request.to_function_approval_response(_is_local(request) or bool(answer))
+            )
+    return ms.Message("user", contents)
+
+
+class _Model(ms.ChatMiddleware):
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+
+    async def process(self, context: ms.ChatContext, call_next: Next) -> None:
+        async def request() -> Any:
+            await call_next()
+            response: Any = context.result
+            return response.to_dict()
+
+        stored = await self._turn.model(request, lambda r: ms.ChatResponse.from_dict(r).text)
+        context.result = context.result or ms.ChatResponse.from_dict(stored)
+
+
+class _Tool(ms.FunctionMiddleware):
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+
+    async def process(self, context: ms.FunctionInvocationContext, call_next: Next) -> None:
+        tool, call_id = context.function, context.metadata["call_id"]
+        arguments = to_json(context.arguments)
+        call = Call(
+            call_id,
+            tool.name,
+            arguments,
+            tool.parameters(),
+            marked=tool.approval_mode == "always_require",
+            asks=answer_schema(tool.func),
+            # The framework has validated the arguments, and leaves defaults to the function.
+            final=lambda _: arguments | _defaults(tool, arguments),
+        )
+
+        async def execute(_: Arguments) -> Any:
+            await call_next()
+            return [content.to_dict() for content in tool.parse_result(context.result)]
+
+        def text(stored: Any) -> str:
+            return "".join(content.get("text", "") for content in stored)
+
+        try:
+            result = await self._turn.tool(call, execute, text)
+        except Refused as refusal:
+            context.result = str(refusal)
+        except Held:
+            occurrence = context.metadata.get("function_call_occurrence_id", call_id)
+            held = ms.Content.from_function_call(
+                call_id, tool.name, arguments=arguments, id=occurrence
+            )
+            context.result = ms.Content.from_function_approval_request(occurrence, held)
+            raise ms.MiddlewareTermination from None
+        else:
+            if result.answered:
+                context.result = as_text(result.value)
+            else:
+                context.result = [ms.Content.from_dict(content) for content in result.value]
+
+
+def _defaults(tool: ms.FunctionTool, given: Arguments) -> Arguments:
+    validated_by(tool.input_model)(given)
+    fields = tool.parameters().get("properties", {})
+    return {
+        name: field["default"]
+        for name, field in fields.items()
+        if "default" in field and name not in given
+    }
+
+
+def _native(message: Message) -> list[ms.Message]:
+    uses = [
+        ms.Content.from_function_call(c.id, c.tool, arguments=c.arguments) for c in message.calls
+    ]
+    results = [ms.Content.from_function_result(c.id, result=c.result) for c in message.calls]
+    calls = [ms.Message("assistant", uses), ms.Message("tool", results)] if uses else []
+    files = [ms.Content.from_data(file.data, file.media_type) for file in message.attachments]
+    return [*calls, ms.Message(message.role, [*filter(None, [message.text]), *files])]

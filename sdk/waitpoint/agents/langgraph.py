@@ -1,0 +1,285 @@
+"""LangGraph, and LangChain agents built on it. Needs the `langgraph` extra."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
+from typing import Any
+
+import ormsgpack
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+from langgraph.types import Command, Interrupt
+
+from waitpoint.agents._adapter import Adapter, Reply
+from waitpoint.agents._gates import Arguments, Call, answer_schema, validated_by
+from waitpoint.agents._messages import Message, as_text, to_json
+from waitpoint.agents._turn import Context, Held, Refused, Turn, active
+
+_THREAD = "waitpoint"
+_OURS = "waitpoint_tool_call"
+_TABLES = ("writes", "blobs", "transcripts", "transcript_entries")
+_SERDE = JsonPlusSerializer(allowed_msgpack_modules=True)
+_marks: ContextVar[dict[str, list[str]]] = ContextVar("waitpoint_marks")
+
+
+class LangGraph(Adapter):
+    """Runs a compiled graph, with a checkpointer of our own in place of any that it has.
+
+    `input` turns the new LangChain messages into the graph's input, and `output` turns its final
+    state into the reply. By default both go through `messages`. `context` makes the runtime
+    context for each turn.
+    """
+
+    edits = True
+
+    def __init__(
+        self,
+        graph: Pregel[Any, Any, Any, Any],
+        *,
+        input: Callable[[list[Any]], Any] = lambda messages: {"messages": messages},
+        output: Callable[[Any], Any] | None = None,
+        context: Callable[[Context], Any] | Any = None,
+        config: dict[str, Any] | None = None,
+    ) -> None:
+        self._graph = graph
+        self._input = input
+        self._output = output or _last_message
+        self._context = context
+        self._config = config or {}
+        graphs: list[Any] = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+        nodes = [n.bound for g in graphs for n in g.nodes.values() if isinstance(n.bound, ToolNode)]
+        self._tools = {name for node in nodes for name in node.tools_by_name}
+        # A delta channel is rebuilt from earlier checkpoints, so then none can be dropped.
+        self._prune = not any(
+            isinstance(c, DeltaChannel) for g in graphs for c in g.channels.values()
+        )
+        for node in nodes:
+            _wrap(node)
+
+    def tools(self) -> Collection[str]:
+        return self._tools
+
+    async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:
+        if saved := turn.saved():
+            return await self._run(turn, saved, None)
+        input = self._input([item for message in messages for item in _native(message)])
+        return await self._run(turn, state and state | {"marks": {}}, input)
+
+    async def resume(self, turn: Turn, state: Any) -> Reply:
+        values: dict[str, Any] = {}
+        for id, kind in state["interrupts"].items():
+            answer = turn.answer(id)
+            if kind == "question" and answer is not None and not answer:
+                turn.fail(f"asked a question that got no answer ({answer.outcome})")
+            values[id] = answer.value if answer and kind == "question" else answer
+        return await self._run(
+            turn, turn.saved() or state, Command(resume=values) if values else None
+        )
+
+    async def _run(self, turn: Turn, state: Any, input: Any) -> Reply:
+        saver = _Saver(turn, state, self._prune)
+        _marks.set(saver.marks)
+        graph = self._graph.copy({"checkpointer": saver})
+        config: Any = self._config | {
+            "configurable": self._config.get("configurable", {}) | {"thread_id": _THREAD}
+        }
+        context = self._context(turn.context) if callable(self._context) else self._context
+        while True:
+            pending: dict[str, Interrupt[Any]] = {}
+            values: Any = {}
+            events: Any = graph.astream(
+                input,
+                config,
+                context=context,
+                durability="sync",
+                stream_mode=["messages", "values"],
+            )
+            async for mode, event in events:
+                if mode == "values":
+                    values = event
+                    found = event.pop("__interrupt__", ()) if isinstance(event, dict) else ()
+                    pending |= {item.id: item for item in found}
+                elif isinstance(event[0], AIMessageChunk):
+                    turn.stream(event[0].text, event[0].id)
+                elif isinstance(event[0], AIMessage):
+                    turn.say(event[0].text, event[0].id)
+            passed = {
+                id: ok for id, item in pending.items() if (ok := self._mark(saver, item.value))
+            }
+            if not passed:
+                break
+            input = Command(resume=passed)
+        if pending:
+            kinds = {id: _hold(turn, item) for id, item in pending.items() if item.value != _OURS}
+            return Reply(saver.dump() | {"interrupts": kinds})
+        output = self._output(values)
+        return Reply(saver.dump(finished=True), as_text(output), output)
+
+    def _mark(self, saver: "_Saver", value: Any) -> Any:
+        """Take LangChain's HumanInTheLoopMiddleware as a mark, and let it pass.
+
+        The tool node then holds each call, with its final arguments and an idempotency key.
+        """
+        if not isinstance(value, dict):
+            return None
+        approve = {"type": "approve"}
+        if value.get("type") == "tool_approval":
+            marks, passed = {value["name"]: ["approve"]}, approve
+        elif "action_requests" in value and "review_configs" in value:
+            marks = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
+            passed = {"decisions": [approve] * len(value["action_requests"])}  # type: ignore[dict-item]
+        else:
+            return None
+        if not all(name in self._tools and "approve" in ways for name, ways in marks.items()):
+            return None
+        saver.marks.update(marks)
+        return passed
+
+
+def _hold(turn: Turn, item: Interrupt[Any]) -> str:
+    value = to_json(item.value)
+    details = value if isinstance(value, dict) else {"question": value}
+    asks = item.response_schema if isinstance(item.response_schema, dict) else None
+    # The graph's own code decides what an edit means, so a Gate has to offer one.
+    turn.hold(Call(item.id, "interrupt", details, {"properties": {}}, asks=asks))
+    return "question" if asks is not None else "approval"
+
+
+class _Saver(InMemorySaver):
+    """Hands its contents to the turn as the graph goes, so a crash repeats no finished node."""
+
+    def __init__(self, turn: Turn, state: Any, prune: bool) -> None:
+        super().__init__(serde=_SERDE)
+        self._turn = turn
+        self._prune = prune
+        self.marks: dict[str, list[str]] = dict(state["marks"]) if state else {}
+        if state:
+            tables = ormsgpack.unpackb(
+                b64decode(state["tables"]), option=ormsgpack.OPT_NON_STR_KEYS
+            )
+            self.storage[_THREAD].update(tables["storage"])
+            for name in _TABLES:
+                getattr(self, name).update(tables[name])
+
+    async def aput(self, *args: Any, **kwargs: Any) -> Any:
+        config = self.put(*args, **kwargs)
+        self._turn.save(self.dump())
+        return config
+
+    async def aput_writes(self, config: Any, writes: Any, *args: Any, **kwargs: Any) -> None:
+        self.put_writes(config, writes, *args, **kwargs)
+        self._turn.save(self.dump())
+
+    def dump(self, *, finished: bool = False) -> dict[str, Any]:
+        # A subgraph's namespace names its task, unless it keeps its state between turns.
+        spaces = {
+            ns: s for ns, s in self.storage[_THREAD].items() if s and not (finished and ":" in ns)
+        }
+        tables = {
+            name: {key: row for key, row in getattr(self, name).items() if key[1] in spaces}
+            for name in _TABLES
+        }
+        if self._prune:
+            spaces = {ns: {max(saved): saved[max(saved)]} for ns, saved in spaces.items()}
+            versions = {
+                (ns, *version)
+                for ns, saved in spaces.items()
+                for version in self.serde.loads_typed(saved[max(saved)][0])[
+                    "channel_versions"
+                ].items()
+            }
+            tables["blobs"] = {k: v for k, v in tables["blobs"].items() if k[1:] in versions}
+            tables["writes"] = {k: v for k, v in tables["writes"].items() if k[2] in spaces[k[1]]}
+        packed = ormsgpack.packb(tables | {"storage": spaces}, option=ormsgpack.OPT_NON_STR_KEYS)
+        return {"tables": b64encode(packed).decode(), "marks": dict(self.marks)}
+
+
+def _wrap(node: Any) -> None:
+    """Go between a tool node's own middleware and its tools."""
+    if "_execute_tool_async" in vars(node):
+        return
+    run_async, run_sync = node._execute_tool_async, node._execute_tool_sync
+
+    async def gated(request: Any, *args: Any) -> Any:
+        if (turn := active.get()) is None or request.tool is None:
+            return await run_async(request, *args)
+        return await _call_tool(turn, request, lambda changed: run_async(changed, *args))
+
+    def blocking(request: Any, *args: Any) -> Any:
+        if turn := active.get():
+            turn.fail("has a ToolNode with only wrap_tool_call. Give it awrap_tool_call as well")
+        return run_sync(request, *args)
+
+    node._execute_tool_async, node._execute_tool_sync = gated, blocking
+
+
+async def _call_tool(turn: Turn, request: Any, run: Callable[[Any], Any]) -> Any:
+    use, tool = request.tool_call, request.tool
+    task = request.runtime.config["configurable"]["checkpoint_ns"]
+    schema = tool.tool_call_schema
+    ways = _marks.get().get(use["name"])
+    call = Call(
+        f"{task} {use['id']}",
+        use["name"],
+        use["args"],
+        schema if isinstance(schema, dict) else schema.model_json_schema(),
+        marked=ways is not None,
+        asks=answer_schema(getattr(tool, "func", None) or getattr(tool, "coroutine", None)),
+        final=validated_by(schema if tool._injected_args_keys else tool.args_schema),
+        editable=ways is None or "edit" in ways,
+    )
+
+    async def execute(arguments: Arguments) -> Any:
+        result = await run(request.override(tool_call=use | {"args": arguments}))
+        kind, data = _SERDE.dumps_typed(result)
+        return [kind, b64encode(data).decode(), getattr(result, "text", "")]
+
+    def message(text: str, status: Any = "success") -> ToolMessage:
+        return ToolMessage(text, name=use["name"], tool_call_id=use["id"], status=status)
+
+    try:
+        ran = await turn.tool(call, execute, lambda stored: str(stored[2]))
+    except Refused as refusal:
+        return message(str(refusal), "error")
+    except Held:
+        # Not `interrupt()`, whose resume value would go to the next `interrupt()` in the tool.
+        raise GraphInterrupt([Interrupt(_OURS)]) from None
+    if ran.answered:
+        return message(as_text(ran.value))
+    result = _SERDE.loads_typed((ran.value[0], b64decode(ran.value[1])))
+    if ran.note and isinstance(result, ToolMessage):
+        content = result.content
+        note = {"type": "text", "text": ran.note}
+        result.content = f"{content}\n{ran.note}" if isinstance(content, str) else [*content, note]
+    return result
+
+
+def _last_message(values: Any) -> Any:
+    if isinstance(values, dict) and values.get("messages"):
+        return values.get("structured_response") or str(values["messages"][-1].text)
+    return values
+
+
+def _native(message: Message) -> list[Any]:
+    if message.role == "user":
+        files: list[Any] = [
+            {
+                "type": "image" if file.media_type.startswith("image/") else "file",
+                "base64": b64encode(file.data).decode(),
+                "mime_type": file.media_type,
+            }
+            for file in message.attachments
+        ]
+        return [
+            HumanMessage(
+                [{"type": "text", "text": message.text}, *files] if files else message.text
+            )
+        ]
+    uses = [{"id": c.id, "name": c.tool, "args": c.arguments} for c in message.calls]
+    results = [ToolMessage(c.result, name=c.tool, tool_call_id=c.id) for c in message.calls]
+    return [*([AIMessage("", tool_calls=uses), *results] if uses else []), AIMessage(message.text)]

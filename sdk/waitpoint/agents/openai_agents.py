@@ -1,0 +1,273 @@
+"""The OpenAI Agents SDK. Needs the `openai-agents` extra."""
+
+import inspect
+import json
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from agents.function_schema import function_schema
+from agents.tool import ToolOutputFileContent, ToolOutputImage, ToolOutputText
+from pydantic import TypeAdapter
+
+from agents import (
+    Agent,
+    FunctionTool,
+    ItemHelpers,
+    Model,
+    ModelProvider,
+    ModelResponse,
+    RunConfig,
+    Runner,
+    RunState,
+)
+from waitpoint.agents import _wording
+from waitpoint.agents._adapter import Adapter, Reply
+from waitpoint.agents._gates import Arguments, Call, answer_schema, validated_by
+from waitpoint.agents._messages import Message, as_text
+from waitpoint.agents._turn import Context, Held, Refused, Turn, active, setting
+
+_RESPONSE = TypeAdapter(ModelResponse)
+_RICH = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
+_WRAPPED = "_waitpoint_wrapped"
+
+
+class OpenAIAgents(Adapter):
+    """`context` makes the run's context for each turn. Other options go to `Runner.run`.
+
+    The SDK ties an approval to the model's own arguments, so edits are not offered.
+    """
+
+    def __init__(
+        self,
+        agent: Agent[Any],
+        *,
+        context: Callable[[Context], Any] | Any = None,
+        run_config: RunConfig | None = None,
+        **options: Any,
+    ) -> None:
+        self._agent = agent
+        self._context = context
+        config = run_config or RunConfig()
+        self._config = replace(config, model_provider=_Provider(config.model_provider))
+        self._options = options
+        _wrap_model(config.model)
+        self._wrap()
+
+    def tools(self) -> Collection[str]:
+        return {tool.name for tool in self._wrap()}
+
+    def _wrap(self) -> list[FunctionTool]:
+        """An agent used as a tool is closed over, so the user's own objects are what we wrap."""
+        agents, tools = [self._agent], []
+        for agent in agents:
+            _wrap_model(agent.model)
+            for guardrail in [*agent.input_guardrails, *agent.output_guardrails]:
+                _wrap_guardrail(guardrail)
+            own = [_wrap_tool(tool) for tool in agent.tools if isinstance(tool, FunctionTool)]
+            tools += own
+            others = [tool._agent_instance for tool in own]
+            others += [
+                h if isinstance(h, Agent) else h._agent_ref and h._agent_ref()
+                for h in agent.handoffs
+            ]
+            agents += [
+                a for a in others if isinstance(a, Agent) and all(a is not b for b in agents)
+            ]
+        return tools
+
+    async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:
+        items = [item for message in messages for item in _native(message)]
+        history = state["history"] if state else []
+        return await self._run(turn, history + items, context=self._new_context(turn))
+
+    async def resume(self, turn: Turn, state: Any) -> Reply:
+        context = self._new_context(turn)
+        paused = await RunState.from_json(self._agent, state["paused"], context_override=context)
+        return await self._carry_on(turn, paused)
+
+    async def _carry_on(self, turn: Turn, paused: RunState[Any, Any]) -> Reply:
+        for number, item in enumerate(paused.get_interruptions()):
+            # A wrapped tool asks the turn again before it runs, at whatever depth it is.
+            if not _is_wrapped(item) and (refusal := turn.refusal(f"{number} {item.call_id}")):
+                paused.reject(item, rejection_message=refusal)
+            else:
+                paused.approve(item)
+        return await self._run(turn, paused)
+
+    def _new_context(self, turn: Turn) -> Any:
+        return self._context(turn.context) if callable(self._context) else self._context
+
+    async def _run(self, turn: Turn, input: Any, **how: Any) -> Reply:
+        self._wrap()
+        result = await Runner.run(
+            self._agent, input, run_config=self._config, **how, **self._options
+        )
+        if not result.interruptions:
+            output = result.final_output
+            return Reply({"history": result.to_input_list()}, as_text(output), output)
+        paused = result.to_state()
+        for number, item in enumerate(paused.get_interruptions()):
+            if not _is_wrapped(item):  # An MCP or a hosted tool, say.
+                turn.hold(
+                    Call(f"{number} {item.call_id}", item.name or "tool", _parse(item.arguments))
+                )
+        if not turn.paused:
+            # The SDK pauses on arguments that are not JSON, which the tool will refuse anyway.
+            return await self._carry_on(turn, paused)
+        return Reply({"paused": paused.to_json(context_serializer=lambda _: {})})
+
+
+def _is_wrapped(item: Any) -> bool:
+    return any(
+        hasattr(t, _WRAPPED) and t.qualified_name == item.qualified_name for t in item.agent.tools
+    )
+
+
+def _wrap_guardrail(guardrail: Any) -> None:
+    """Its model requests run beside the agent's, and are no part of the reply."""
+    run = guardrail.run
+
+    async def outside(*args: Any, **kwargs: Any) -> Any:
+        with setting(active, None):
+            return await run(*args, **kwargs)
+
+    if not hasattr(guardrail, _WRAPPED):
+        vars(guardrail).update({"run": outside, _WRAPPED: True})
+
+
+class _Provider(ModelProvider):
+    def __init__(self, provider: ModelProvider) -> None:
+        self._provider = provider
+
+    def get_model(self, model_name: str | None) -> Model:
+        model = self._provider.get_model(model_name)
+        _wrap_model(model)
+        return model
+
+
+def _wrap_model(model: Any) -> None:
+    if not isinstance(model, Model) or hasattr(model, _WRAPPED):
+        return
+    get_response = model.get_response
+
+    async def durable(*args: Any, **kwargs: Any) -> ModelResponse:
+        if (turn := active.get()) is None:
+            return await get_response(*args, **kwargs)
+
+        async def request() -> Any:
+            response = await get_response(*args, **kwargs)
+            stored = _RESPONSE.dump_python(response, mode="json")
+            # Fields that were unset must stay so, as the items go back to the provider.
+            items: list[Any] = response.to_input_items()
+            fixed = [i | {"arguments": "{}"} if i.get("arguments") == "" else i for i in items]
+            return stored | {"output": fixed}
+
+        def text(stored: Any) -> str:
+            items = _RESPONSE.validate_python(stored).output
+            return "".join(ItemHelpers.extract_text(item) or "" for item in items)
+
+        return _RESPONSE.validate_python(await turn.model(request, text))
+
+    vars(model).update({"get_response": durable, _WRAPPED: True})
+
+
+def _wrap_tool(tool: FunctionTool) -> FunctionTool:
+    if hasattr(tool, _WRAPPED):
+        return tool
+    invoke, needs_approval = tool.on_invoke_tool, tool.needs_approval
+    function = getattr(tool, "__wrapped__", None)
+    model = (
+        function_schema(function, strict_json_schema=False).params_pydantic_model
+        if inspect.isfunction(function)
+        else None
+    )
+    template = Call(
+        "",
+        tool.name,
+        {},
+        tool.params_json_schema,
+        asks=answer_schema(function),
+        final=validated_by(model),
+    )
+
+    async def marked(context: Any, arguments: Arguments, call_id: str) -> bool:
+        if isinstance(needs_approval, bool):
+            return needs_approval
+        try:
+            final = template.final(arguments)
+        except ValueError:
+            return True
+        # As in the SDK itself, a condition is not trusted with arguments that validation alters.
+        verdict = final != arguments or needs_approval(context, arguments, call_id)
+        return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+
+    async def must_wait(context: Any, arguments: Arguments, call_id: str) -> bool:
+        is_marked = await marked(context, arguments, call_id)
+        if (turn := active.get()) is None:
+            return is_marked
+        return turn.must_wait(replace(template, id=call_id, arguments=arguments, marked=is_marked))
+
+    async def gated(context: Any, raw: str) -> Any:
+        if (turn := active.get()) is None:
+            return await invoke(context, raw)
+        arguments, call_id = _parse(raw), context.tool_call_id
+        is_marked = await marked(context, arguments, call_id)
+        call = replace(template, id=call_id, arguments=arguments, marked=is_marked)
+        fresh = []
+
+        async def execute(given: Arguments) -> Any:
+            fresh.append(await invoke(context, raw if given == arguments else json.dumps(given)))
+            values = fresh[0] if isinstance(fresh[0], list) else fresh
+            return (
+                fresh[0]
+                if all(isinstance(v, _RICH) for v in values) or isinstance(fresh[0], dict | list)
+                else str(fresh[0])
+            )
+
+        try:
+            result = await turn.tool(call, execute)
+        except Refused as refusal:
+            return str(refusal)
+        except Held:
+            if fresh and tool._is_agent_tool:  # The SDK sees for itself that it has paused.
+                return fresh[0]
+            if fresh:
+                turn.fail(f"has a paused agent inside the tool {tool.name!r}. Use agent.as_tool()")
+            turn.drop(call_id, _wording.CHANGED)
+            return _wording.CHANGED
+        return fresh[0] if fresh else as_text(result.value) if result.answered else result.value
+
+    vars(tool).update({"on_invoke_tool": gated, "needs_approval": must_wait, _WRAPPED: True})
+    return tool
+
+
+def _parse(raw: str | None) -> Arguments:
+    with suppress(ValueError):
+        if isinstance(arguments := json.loads(raw or "{}"), dict):
+            return arguments
+    return {"input": raw}
+
+
+def _native(message: Message) -> list[Any]:
+    items: list[Any] = [
+        {
+            "type": "function_call",
+            "call_id": c.id,
+            "name": c.tool,
+            "arguments": json.dumps(c.arguments),
+        }
+        for c in message.calls
+    ]
+    items += [
+        {"type": "function_call_output", "call_id": c.id, "output": c.result} for c in message.calls
+    ]
+    files = [
+        {"type": "input_image", "image_url": file.url, "detail": "auto"}
+        if file.media_type.startswith("image/")
+        else {"type": "input_file", "file_data": file.url, "filename": file.name}
+        for file in message.attachments
+    ]
+    content = [{"type": "input_text", "text": message.text}, *files] if files else message.text
+    return [*items, {"role": message.role, "content": content}]
