@@ -1,0 +1,233 @@
+"""A conversation takes its inputs one at a time, in order, each once.
+
+An input is stored, then joins the queue on the head item. `advance` looks at the front of the
+queue and does what is due. It follows every write that could make something due, so no input is
+left behind however a send and the end of a turn cross.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from waitpoint._core import ids, telemetry
+from waitpoint._kit import Kit
+from waitpoint._runs import executions
+from waitpoint._store import ABSENT, Fewer, Item, key_of, listing
+from waitpoint._tokens import lifecycle
+from waitpoint.agents import _records
+from waitpoint.agents._messages import Attachment
+from waitpoint.agents._records import OPEN, TurnRecord, head_key, turn_key
+from waitpoint.errors import Conflict, InvalidInput, NotFound, TooLarge
+
+MAX_TEXT = 100_000
+MAX_FILES = 10
+MAX_FILE_BYTES = 20 * 1024 * 1024
+MAX_QUEUE = 100
+MAX_BACKLOG = 100
+
+WORKFLOW = "agent:"
+SUPERSEDED = "Superseded by a new message"
+
+
+def checked_key(key: object, what: str = "A conversation's key") -> str:
+    """An order number is the same key as its digits."""
+    return ids.text(str(key) if type(key) is int else key, what, 512)
+
+
+def check_agent(kit: Kit, agent: str) -> None:
+    workflows = kit.manifest("runs").get("workflows", {})
+    known = [name.removeprefix(WORKFLOW) for name in workflows if name.startswith(WORKFLOW)]
+    if agent not in known:
+        raise NotFound(
+            f"There is no agent named {agent!r:.100}. The app has: {', '.join(known) or 'none'}."
+        )
+
+
+def exists(kit: Kit, agent: str, key: str) -> bool:
+    return kit.table.get(head_key(agent, checked_key(key))) is not None
+
+
+def send(
+    kit: Kit,
+    agent: str,
+    key: str,
+    text: str,
+    *,
+    by: str | None = None,
+    attachments: Iterable[Attachment] = (),
+    idempotency_key: str | None = None,
+    surface: dict[str, Any] | None = None,
+    role: Literal["user", "event"] = "user",
+    reply: bool = True,
+    create: bool = True,
+) -> TurnRecord | None:
+    """Add an input. Gives None only if `create` is off and there is no such conversation."""
+    key, files = checked_key(key), _checked_files(attachments)
+    text = "" if files and not str(text).strip() else ids.text(text, "The message", MAX_TEXT)
+    if idempotency_key is None:
+        turn = ids.new("trn")
+    else:
+        turn = ids.derive("trn", agent, key, ids.text(idempotency_key, "The idempotency key", 2048))
+    check_agent(kit, agent)
+    if not create and not exists(kit, agent, key):
+        return None
+    (pk, sk), now = turn_key(agent, key, turn), kit.clock.now()
+    made, item = kit.table.create(
+        {"pk": pk, "sk": sk, "kind": "turn", "id": turn, "agent": agent, "key": key}
+        | {"role": role, "by": by, "reply": reply, "status": "queued", "created": now}
+        | {"text": kit.blobs.pack(pk, text)}
+        | {"files": kit.blobs.pack(pk, _records.FILES.dump_json(files).decode(), 1024)}
+    )
+    # A repeat joins the queue too, in case the first sender died here. `advance` drops it.
+    if "number" not in item:
+        fields = {"kind": "conversation", "agent": agent, "key": key, "created": now}
+        fields |= listing("conversation", pk) | ({"surface": json.dumps(surface)} if surface else {})
+        queued, head = kit.table.update(
+            head_key(agent, key),
+            fields,
+            append={"queue": [turn]},
+            when={"queue": Fewer(MAX_QUEUE)},
+            upsert=True,
+        )
+        if not queued and turn not in head["queue"]:
+            raise Conflict(
+                f"The conversation {key!r} has {MAX_QUEUE} inputs waiting, which is the limit. "
+                "Send this one again when it has caught up."
+            )
+        try:
+            advance(kit, head)  # For speed only: the stream makes the same call.
+        except Exception as error:
+            telemetry.fault("inline advance failed", error, conversation=pk)
+    return _records.read(kit, item)
+
+
+def stop(kit: Kit, agent: str, key: str, *, by: str | None = None, turn: str | None = None) -> bool:
+    """End the turn under way, or `turn` if that is still open. Gives whether there was one."""
+    key = checked_key(key)
+    queue = (kit.table.get(head_key(agent, key)) or {}).get("queue", [])
+    # The front of the queue may have ended a moment ago.
+    for each in queue if turn is None else [turn]:
+        fields = {"status": "stopped", "stopped_by": by}
+        stopped, item = _records.write(kit, turn_key(agent, key, each), fields)
+        if stopped:
+            _cancel_run(kit, item)
+            return True
+    return False
+
+
+def alias_key(agent: str, alias: str) -> tuple[str, str]:
+    return _records.conversation_id(agent, alias), "alias"
+
+
+def link(kit: Kit, agent: str, key: str, alias: str) -> None:
+    """The latest link wins. An alias steers webhooks only, so it cannot capture anyone's chat."""
+    pk, sk = alias_key(agent, checked_key(alias, "An alias"))
+    kit.table.put({"pk": pk, "sk": sk, "key": key})
+    kit.table.update(head_key(agent, key), add={"aliases": {checked_key(alias)}})
+
+
+def aliased(kit: Kit, agent: str, alias: str) -> str | None:
+    return (kit.table.get(alias_key(agent, alias)) or {}).get("key")
+
+
+def advance(kit: Kit, head: Item) -> None:
+    """Safe to repeat, and with a head that is out of date."""
+    while queue := head.get("queue"):
+        turn = kit.table.get(turn_key(head["agent"], head["key"], queue[0]))
+        if turn is not None and "number" not in turn:
+            fields = {"number": head.get("turns", 0) + 1, "surface": head.get("surface")}
+            if not turn["reply"] and turn["status"] in OPEN:
+                fields["status"] = "completed"
+            turn = kit.table.update(key_of(turn), fields, when={"number": ABSENT}).item
+        if not turn or turn["status"] not in OPEN:
+            head = _pop(kit, head, turn or {})
+            continue
+        if turn["status"] == "waiting":
+            _supersede(kit, turn, queue[1:])
+        elif "run" not in turn:
+            _start(kit, turn)
+        return
+
+
+def conversation_changed(kit: Kit, old: Item | None, new: Item) -> None:
+    old = old or {}
+    if old.get("queue") != new.get("queue"):
+        advance(kit, new)
+    # Each turn stores the whole history, so the one before it can go.
+    if isinstance(old.get("state"), dict) and old["state_of"] != new.get("state_of"):
+        kit.blobs.delete_all(f"{old['pk']}/{old['state_of']}")
+
+
+def turn_changed(kit: Kit, old: Item | None, new: Item) -> None:
+    if old is None or new["status"] in ("queued", "running"):
+        return
+    if (old["status"], old.get("pause")) == (new["status"], new.get("pause")):
+        return
+    if new["status"] == "stopped":
+        _cancel_run(kit, new)
+    if head := kit.table.get(head_key(new["agent"], new["key"])):
+        advance(kit, head)
+
+
+def run_changed(kit: Kit, old: Item | None, new: Item) -> None:
+    """A turn ends with its run, whether that failed, kept crashing or was cancelled."""
+    if "turn" in new and new["status"] in ("failed", "cancelled"):
+        status = "failed" if new["status"] == "failed" else "stopped"
+        _records.write(kit, tuple(new["turn"]), {"status": status, "error": new.get("error")})
+
+
+def _checked_files(attachments: Iterable[Attachment]) -> list[Attachment]:
+    files = list(attachments)
+    if not all(isinstance(file, Attachment) for file in files):
+        raise InvalidInput("Each attachment must be a waitpoint.agents.Attachment.")
+    if len(files) > MAX_FILES or sum(len(file.data) for file in files) > MAX_FILE_BYTES:
+        raise TooLarge(f"A message may have {MAX_FILES} attachments, of 20 MB in all.")
+    return files
+
+
+def _start(kit: Kit, turn: Item) -> None:
+    worker = executions.current_worker(kit.manifest("runs"))
+    shown = json.dumps({"key": turn["key"], "turn": turn["number"]})
+    once = f"{turn['id']} {turn['created']}"
+    name = WORKFLOW + turn["agent"]
+    run = executions.start(kit, name, shown, worker, once, turn=list(key_of(turn)))[1]
+    kit.table.update(key_of(turn), {"run": run["pk"]})
+
+
+def _pop(kit: Kit, head: Item, turn: Item) -> Item:
+    """Take an ended turn off the queue. Gives the head as it stands, whoever got there first."""
+    queue = head["queue"]
+    fields: Item = {"queue": [each for each in queue if each != queue[0]]}
+    if turn.get("number", 0) > head.get("turns", 0):
+        fields |= {"turns": turn["number"], "last": turn["id"]}
+        if "state" in turn:
+            fields |= {"state": turn["state"], "state_of": turn["id"], "backlog": None}
+        else:
+            # The framework has not seen this turn through, so the next one tells it.
+            fields["backlog"] = [*head.get("backlog", []), turn["id"]][-MAX_BACKLOG:]
+    when = {"queue": queue, "turns": head.get("turns", ABSENT)}
+    popped, head = kit.table.update(key_of(head), fields, when=when)
+    if popped and "state" in turn:
+        kit.table.update(key_of(turn), {"state": None})
+    return head
+
+
+def _supersede(kit: Kit, turn: Item, behind: list[str]) -> None:
+    """A person's new message cancels what is still open. An answer that got in first stands."""
+    later = kit.table.follow(turn_key(turn["agent"], turn["key"], each) for each in behind)
+    for message in later:
+        if message["role"] == "user" and message["status"] == "queued":
+            who = {"by": message.get("by"), "via": "conversation", "note": SUPERSEDED}
+            keys = map(lifecycle.key, _records.read(kit, turn).waiting_on)
+            for approval in kit.table.get_many(keys).values():
+                lifecycle.cancel(kit, approval, who, answer=_answer(who))
+            return
+
+
+def _cancel_run(kit: Kit, turn: Item) -> None:
+    if "run" not in turn:
+        return  # A run that starts now finds its turn ended.
+    who = {"by": turn.get("stopped_by"), "via": "conversation"}
+    for approval in kit.table.get_many(map(lifecycle.key, turn.get("open", []))).values():
+        pass
+    executions.cancel(kit, executions.load(kit, turn["run"]), who)

@@ -1,0 +1,128 @@
+"""A conversation in the table: one head item, and one item for each input and its reply."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from waitpoint._core import ids
+from waitpoint._core.clock import to_datetime
+from waitpoint._kit import Kit
+from waitpoint._store import Item, Key, OneOf, Written
+from waitpoint.agents import _wording
+from waitpoint.agents._messages import Attachment, Message, Part, TextPart, ToolPart
+
+Status = Literal["queued", "running", "waiting", "completed", "stopped", "superseded", "failed"]
+OPEN = ("queued", "running", "waiting")
+
+PARTS: TypeAdapter[list[Part]] = TypeAdapter(list[Part])
+FILES = TypeAdapter(list[Attachment])
+# A reply is rewritten as it streams, and each version in S3 would be an object of its own.
+_INLINE_PARTS = 128 * 1024
+
+
+@dataclass(frozen=True)
+class TurnRecord:
+    """One input, and the reply to it so far."""
+
+    id: str
+    agent: str
+    key: str
+    number: int | None
+    role: Literal["user", "event"]
+    text: str
+    by: str | None
+    at: datetime
+    reply: bool
+    status: Status
+    parts: list[Part]
+    surface: dict[str, Any] | None
+    run: str | None
+    rev: int
+    error: str | None
+    stopped_by: str | None
+
+    @property
+    def calls(self) -> list[ToolPart]:
+        return [part for part in self.parts if isinstance(part, ToolPart)]
+
+    @property
+    def waiting_on(self) -> list[str]:
+        return [c.approval for c in self.calls if c.state == "waiting" and c.approval]
+
+
+def conversation_id(agent: str, key: str) -> str:
+    return ids.derive("cnv", agent, key)
+
+
+def head_key(agent: str, key: str) -> Key:
+    return conversation_id(agent, key), "head"
+
+
+def turn_key(agent: str, key: str, turn: str) -> Key:
+    return conversation_id(agent, key), f"turn#{turn}"
+
+
+def read(kit: Kit, item: Item) -> TurnRecord:
+    parts = PARTS.validate_json(kit.blobs.unpack(item.get("parts", "[]")))
+    if item["status"] not in OPEN:
+        for part in parts:
+            _close(part, item["status"])
+    return TurnRecord(
+        id=item["id"],
+        agent=item["agent"],
+        key=item["key"],
+        number=item.get("number"),
+        role=item["role"],
+        text=kit.blobs.unpack(item["text"]),
+        by=item.get("by"),
+        at=to_datetime(item["created"]),
+        reply=item["reply"],
+        status=item["status"],
+        parts=parts,
+        surface=json.loads(item.get("surface", "null")),
+        run=item.get("run"),
+        rev=item.get("rev", 0),
+        error=item.get("error"),
+        stopped_by=item.get("stopped_by"),
+    )
+
+
+def load(kit: Kit, agent: str, key: str, turn: str) -> TurnRecord | None:
+    item = kit.table.get(turn_key(agent, key, turn))
+    return read(kit, item) if item else None
+
+
+def write(kit: Kit, key: Key, fields: Item, parts: list[Part] | None = None) -> Written:
+    """Change a turn, unless it has ended. Whoever ends it first decides how it ended."""
+    if parts is not None:
+        text = PARTS.dump_json(parts).decode()
+        fields = fields | {"parts": kit.blobs.pack(key[0], text, _INLINE_PARTS)}
+    return kit.table.update(key, fields, add={"rev": 1}, when={"status": OneOf(OPEN)})
+
+
+def for_model(kit: Kit, item: Item) -> list[Message]:
+    """The input, and whatever was done about it if the turn ended early."""
+    turn = read(kit, item)
+    files = FILES.validate_json(kit.blobs.unpack(item.get("files", "[]")))
+    said = Message(role="user", text=turn.text, by=turn.by, attachments=files)
+    if turn.status not in _wording.ENDINGS:
+        return [said]
+    reply = Message.of_parts(turn.parts)
+    reply.text = f"{reply.text}\n\n{_wording.ENDINGS[turn.status]}".strip()
+    return [said, reply]
+
+
+def _close(part: Part, status: str) -> None:
+    """Give each call a result. A turn can be ended from outside, which writes only its status."""
+    if isinstance(part, TextPart):
+        part.done = True
+    elif part.state == "approved" and status == "completed":
+        part.state, part.result = "done", "Approved."
+    elif part.state == "running":
+        part.state, part.result = "failed", _wording.CUT_SHORT
+    elif part.state in ("waiting", "approved"):
+        part.state, part.result = "refused", _wording.NEVER_RAN.get(status, _wording.CUT_SHORT)
+        part.outcome = part.outcome or "cancelled"
