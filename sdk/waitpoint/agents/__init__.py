@@ -1,1 +1,36 @@
-from waitpoint.agents._adapter import Adapter, Reply
+"""Agents whose tool calls wait for a person. Each framework's adapter is a module of its own."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from waitpoint.agents._adapter import Adapter as Adapter
+    from waitpoint.agents._adapter import Reply as Reply
+    from waitpoint.agents._driver import current as current
+    from waitpoint.agents._driver import link as link
+    from waitpoint.agents._gates import Call as Call
+    from waitpoint.agents._gates import Gate as Gate
+    from waitpoint.agents._messages import Answer as Answer
+    from waitpoint.agents._messages import Attachment as Attachment
+    from waitpoint.agents._messages import Message as Message
+    from waitpoint.agents._turn import Context as Context
+    from waitpoint.agents._turn import Held as Held
+    from waitpoint.agents._turn import Refused as Refused
+    from waitpoint.agents._turn import Turn as Turn
+
+# Loaded on first use, since every `App` and `Client` imports this package.
+_HOMES = {
+    "_adapter": ("Adapter", "Reply"),
+    "_driver": ("current", "link"),
+    "_gates": ("Call", "Gate"),
+    "_messages": ("Answer", "Attachment", "Message"),
+    "_turn": ("Context", "Held", "Refused", "Turn"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

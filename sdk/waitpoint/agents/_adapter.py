@@ -23,9 +23,18 @@ class Adapter(ABC):
 
     #: Whether a call can run with arguments other than the model's.
     edits = False
+    #: The extra of the waitpoint distribution that a deploy must bundle.
+    extra = ""
 
     def tools(self) -> Collection[str] | None:
         """The tools that a `Gate` can name, or None if they are only known at run time."""
+        return None
+
+    def validate(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        """What the tool would make of edited arguments. None leaves it to their JSON schema.
+
+        Raises pydantic's ValidationError, which the approver is shown.
+        """
         return None
 
     @abstractmethod

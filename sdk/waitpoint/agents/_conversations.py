@@ -12,6 +12,7 @@ from typing import Any, Literal
 from waitpoint._core import ids, telemetry
 from waitpoint._kit import Kit
 from waitpoint._runs import executions
+from waitpoint._runs.api import Runs
 from waitpoint._store import ABSENT, Fewer, Item, key_of, listing
 from waitpoint._tokens import lifecycle
 from waitpoint.agents import _records
@@ -32,6 +33,17 @@ SUPERSEDED = "Superseded by a new message"
 def checked_key(key: object, what: str = "A conversation's key") -> str:
     """An order number is the same key as its digits."""
     return ids.text(str(key) if type(key) is int else key, what, 512)
+
+
+def checked_message(text: str, attachments: Iterable[Attachment]) -> tuple[str, list[Attachment]]:
+    files = list(attachments)
+    if not all(isinstance(file, Attachment) for file in files):
+        raise InvalidInput("Each attachment must be a waitpoint.agents.Attachment.")
+    if len(files) > MAX_FILES or sum(len(file.data) for file in files) > MAX_FILE_BYTES:
+        raise TooLarge(f"A message may have {MAX_FILES} attachments, of 20 MB in all.")
+    if files and not str(text).strip():
+        return "", files
+    return ids.text(text, "The message", MAX_TEXT), files
 
 
 def check_agent(kit: Kit, agent: str) -> None:
@@ -62,8 +74,7 @@ def send(
     create: bool = True,
 ) -> TurnRecord | None:
     """Add an input. Gives None only if `create` is off and there is no such conversation."""
-    key, files = checked_key(key), _checked_files(attachments)
-    text = "" if files and not str(text).strip() else ids.text(text, "The message", MAX_TEXT)
+    key, (text, files) = checked_key(key), checked_message(text, attachments)
     if idempotency_key is None:
         turn = ids.new("trn")
     else:
@@ -72,7 +83,7 @@ def send(
     if not create and not exists(kit, agent, key):
         return None
     (pk, sk), now = turn_key(agent, key, turn), kit.clock.now()
-    made, item = kit.table.create(
+    _, item = kit.table.create(
         {"pk": pk, "sk": sk, "kind": "turn", "id": turn, "agent": agent, "key": key}
         | {"role": role, "by": by, "reply": reply, "status": "queued", "created": now}
         | {"text": kit.blobs.pack(pk, text)}
@@ -110,7 +121,7 @@ def stop(kit: Kit, agent: str, key: str, *, by: str | None = None, turn: str | N
         fields = {"status": "stopped", "stopped_by": by}
         stopped, item = _records.write(kit, turn_key(agent, key, each), fields)
         if stopped:
-            _cancel_run(kit, item)
+            _wind_up(kit, item)
             return True
     return False
 
@@ -154,8 +165,8 @@ def conversation_changed(kit: Kit, old: Item | None, new: Item) -> None:
     if old.get("queue") != new.get("queue"):
         advance(kit, new)
     # Each turn stores the whole history, so the one before it can go.
-    if isinstance(old.get("state"), dict) and old["state_of"] != new.get("state_of"):
-        kit.blobs.delete_all(f"{old['pk']}/{old['state_of']}")
+    if (state := old.get("state")) and state != new["state"] and isinstance(state["data"], dict):
+        kit.blobs.delete_all(f"{old['pk']}/{state['turn']}")
 
 
 def turn_changed(kit: Kit, old: Item | None, new: Item) -> None:
@@ -163,34 +174,20 @@ def turn_changed(kit: Kit, old: Item | None, new: Item) -> None:
         return
     if (old["status"], old.get("pause")) == (new["status"], new.get("pause")):
         return
-    if new["status"] == "stopped":
-        _cancel_run(kit, new)
+    if new["status"] in ("stopped", "failed"):
+        _wind_up(kit, new)
     if head := kit.table.get(head_key(new["agent"], new["key"])):
         advance(kit, head)
-
-
-def run_changed(kit: Kit, old: Item | None, new: Item) -> None:
-    """A turn ends with its run, whether that failed, kept crashing or was cancelled."""
-    if "turn" in new and new["status"] in ("failed", "cancelled"):
-        status = "failed" if new["status"] == "failed" else "stopped"
-        _records.write(kit, tuple(new["turn"]), {"status": status, "error": new.get("error")})
-
-
-def _checked_files(attachments: Iterable[Attachment]) -> list[Attachment]:
-    files = list(attachments)
-    if not all(isinstance(file, Attachment) for file in files):
-        raise InvalidInput("Each attachment must be a waitpoint.agents.Attachment.")
-    if len(files) > MAX_FILES or sum(len(file.data) for file in files) > MAX_FILE_BYTES:
-        raise TooLarge(f"A message may have {MAX_FILES} attachments, of 20 MB in all.")
-    return files
 
 
 def _start(kit: Kit, turn: Item) -> None:
     worker = executions.current_worker(kit.manifest("runs"))
     shown = json.dumps({"key": turn["key"], "turn": turn["number"]})
     once = f"{turn['id']} {turn['created']}"
-    name = WORKFLOW + turn["agent"]
-    run = executions.start(kit, name, shown, worker, once, turn=list(key_of(turn)))[1]
+    about = {name: turn.get(name) for name in ("id", "agent", "key", "by")}
+    about["post_to"] = json.loads(turn.get("surface", "{}")).get("post_to")
+    fields = {"turn": list(key_of(turn)), "about": json.dumps(about)}
+    run = executions.start(kit, WORKFLOW + turn["agent"], shown, worker, once, **fields)[1]
     kit.table.update(key_of(turn), {"run": run["pk"]})
 
 
@@ -201,7 +198,7 @@ def _pop(kit: Kit, head: Item, turn: Item) -> Item:
     if turn.get("number", 0) > head.get("turns", 0):
         fields |= {"turns": turn["number"], "last": turn["id"]}
         if "state" in turn:
-            fields |= {"state": turn["state"], "state_of": turn["id"], "backlog": None}
+            fields |= {"state": turn["state"], "backlog": None}
         else:
             # The framework has not seen this turn through, so the next one tells it.
             fields["backlog"] = [*head.get("backlog", []), turn["id"]][-MAX_BACKLOG:]
@@ -217,17 +214,22 @@ def _supersede(kit: Kit, turn: Item, behind: list[str]) -> None:
     later = kit.table.follow(turn_key(turn["agent"], turn["key"], each) for each in behind)
     for message in later:
         if message["role"] == "user" and message["status"] == "queued":
-            who = {"by": message.get("by"), "via": "conversation", "note": SUPERSEDED}
-            keys = map(lifecycle.key, _records.read(kit, turn).waiting_on)
-            for approval in kit.table.get_many(keys).values():
-                lifecycle.cancel(kit, approval, who, answer=_answer(who))
+            _cancel_approvals(kit, turn, message.get("by"), SUPERSEDED)
             return
 
 
-def _cancel_run(kit: Kit, turn: Item) -> None:
-    if "run" not in turn:
-        return  # A run that starts now finds its turn ended.
-    who = {"by": turn.get("stopped_by"), "via": "conversation"}
-    for approval in kit.table.get_many(map(lifecycle.key, turn.get("open", []))).values():
-        pass
-    executions.cancel(kit, executions.load(kit, turn["run"]), who)
+def _cancel_approvals(kit: Kit, turn: Item, by: str | None, note: str) -> None:
+    who = {"via": "conversation", "note": note} | ({"by": by} if by else {})
+    for approval in _records.unused_approvals(kit, turn):
+        lifecycle.cancel(kit, approval, who, answer=who)
+
+
+def _wind_up(kit: Kit, turn: Item) -> None:
+    """After a turn was stopped or failed, nobody may answer it and nothing more may run."""
+    if turn["status"] == "stopped":
+        _cancel_approvals(kit, turn, turn.get("stopped_by"), "The turn was stopped")
+    for approval in _records.unused_approvals(kit, turn):
+        lifecycle.withdraw(kit, approval, lifecycle.RUN_ENDED)
+    # A run that the turn does not know of yet finds it ended before doing anything.
+    if turn["status"] == "stopped" and "run" in turn:
+        Runs(kit, "conversation", turn.get("stopped_by", "conversation")).cancel(turn["run"])

@@ -11,31 +11,38 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import BaseModel, TypeAdapter
 
 from waitpoint.agents._messages import Stored
+from waitpoint.errors import InvalidInput
+
+# What a gate calls a pause that is no tool call, such as LangGraph's `interrupt()`.
+INTERRUPT = "interrupt"
 
 T = TypeVar("T")
 Arguments = dict[str, Any]
 ByArguments = T | Callable[[Arguments], T]
-People = str | Sequence[str]
+Approvers = str | Sequence[str]
 Timeout = str | timedelta | datetime | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gate:
-    """The terms for one tool. Each may be a function of the call's final arguments, as JSON.
+    """The terms for one tool. All but the last three may be a function of the call's final arguments, as JSON.
 
     What is left out comes from `app.agent`, or is as for `run.ask`.
     """
 
     when: ByArguments[bool] = True
-    approvers: ByArguments[People] | None = None
+    approvers: ByArguments[Approvers] | None = None
     timeout: ByArguments[Timeout] | EllipsisType = ...
     title: ByArguments[str] | None = None
     quorum: ByArguments[int] = 1
     editable: ByArguments[Sequence[str]] | None = None
     remind: ByArguments[Any] = None
-    post_to: ByArguments[People] | None = None
+    post_to: ByArguments[Approvers] | None = None
     requested_by: ByArguments[str | None] = None
     tags: ByArguments[Sequence[str]] = ()
+    escalate: Any = None
+    notify: bool = True
+    sign_in: bool = False
 
 
 def _unchanged(arguments: Arguments) -> Arguments:
@@ -69,21 +76,18 @@ class Request(Stored):
     asks: dict[str, Any] | None
     title: str
     to: list[str]
-    #: An aware datetime is kept as {"until": ...}, since text here is a duration.
-    timeout: str | dict[str, datetime] | None
     quorum: int
     editable: list[str]
-    remind: Any
     post_to: list[str]
-    requested_by: str | None
     tags: list[str]
+    terms: dict[str, Any]
 
 
 def _for(arguments: Arguments, term: Any) -> Any:
     return term(arguments) if callable(term) else term
 
 
-def _people(value: People | None) -> list[str]:
+def _people(value: Approvers | None) -> list[str]:
     return [value] if isinstance(value, str) else list(value or ())
 
 
@@ -91,7 +95,7 @@ def _people(value: People | None) -> list[str]:
 class Policy:
     """An agent's gates and defaults, as they apply to one turn."""
 
-    approvers: ByArguments[People] | None
+    approvers: ByArguments[Approvers] | None
     timeout: ByArguments[Timeout]
     gates: Mapping[str, Gate]
     edits: bool
@@ -117,6 +121,11 @@ class Policy:
         fields = [name for name in arguments if name in call.schema.get("properties", arguments)]
         if gate.editable is not None:
             fields = _people(_for(arguments, gate.editable))
+        if not (to := _people(_for(arguments, gate.approvers or asked or self.approvers))):
+            raise InvalidInput(
+                f"Nobody is named to answer for {call.tool!r}. Give app.agent approvers=, or the "
+                "tool a Gate with its own."
+            )
         return Request(
             tool=call.tool,
             given=given,
@@ -124,24 +133,26 @@ class Policy:
             json_schema=call.schema,
             asks=call.asks,
             title=_for(arguments, gate.title) or _title(call, arguments),
-            to=_people(_for(arguments, gate.approvers or asked or self.approvers)),
-            timeout={"until": timeout} if isinstance(timeout, datetime) else timeout,
+            to=to,
             quorum=_for(arguments, gate.quorum),
             editable=fields if self.edits and call.editable else [],
-            remind=_for(arguments, gate.remind),
             post_to=_people(_for(arguments, gate.post_to)),
-            requested_by=_for(arguments, gate.requested_by),
+            terms={
+                "timeout": timeout,
+                "remind": _for(arguments, gate.remind),
+                "requested_by": _for(arguments, gate.requested_by),
+            },
             tags=_people(_for(arguments, gate.tags)),
         )
 
 
 def _title(call: Call, arguments: Arguments) -> str:
     question = arguments.get("question")
-    if isinstance(question, str) and question.strip() and (call.asks or call.tool == "interrupt"):
+    if isinstance(question, str) and question.strip() and (call.asks or call.tool == INTERRUPT):
         return " ".join(question.split())[:150]
     if call.asks is not None:
         return f"Answer {call.tool}"
-    return "Carry on?" if call.tool == "interrupt" else f"Allow {call.tool}?"
+    return "Carry on?" if call.tool == INTERRUPT else f"Allow {call.tool}?"
 
 
 def validated_by(model: Any) -> Callable[[Arguments], Arguments]:

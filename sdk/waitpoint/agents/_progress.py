@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from waitpoint.agents import _wording
-from waitpoint.agents._gates import Arguments, Request
+from waitpoint.agents._gates import INTERRUPT, Arguments, Request
 from waitpoint.agents._messages import Answer, Part, Stored, ToolPart, as_text
 
 MAX_REFUSALS = 3
@@ -28,7 +28,7 @@ class Decided(Stored):
         return given | self.edits
 
     def is_for(self, tool: str, arguments: Arguments) -> bool:
-        return tool == self.request.tool and _same(arguments, self.answer.details)
+        return tool == self.request.tool and same(arguments, self.answer.details)
 
 
 class Progress(Stored):
@@ -63,6 +63,8 @@ class Progress(Stored):
                     refused.add(request.tool)
             elif request.asks is not None:
                 part.state, part.result = "done", as_text(answer.value)
+            elif request.tool == INTERRUPT:
+                part.state, part.result, part.arguments = "done", "Approved.", answer.details
             else:
                 part.state, part.arguments = "approved", answer.details
         self.refusals += sorted(refused)
@@ -88,10 +90,10 @@ def _pinned(final: Any, given: Any) -> Any:
     return given
 
 
-def _same(ours: Any, theirs: Any) -> bool:
+def same(ours: Any, theirs: Any) -> bool:
     """Equal as JSON, but for a number that validation wrote as text, as it does a Decimal."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        return ours.keys() == theirs.keys() and all(_same(v, theirs[k]) for k, v in ours.items())
+        return ours.keys() == theirs.keys() and all(same(v, theirs[k]) for k, v in ours.items())
     if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) == len(theirs) and all(map(_same, ours, theirs))
+        return len(ours) == len(theirs) and all(map(same, ours, theirs))
     return bool(ours == theirs or (isinstance(ours, str) and ours == json.dumps(theirs)))

@@ -11,6 +11,7 @@ from waitpoint._core import ids
 from waitpoint._core.clock import to_datetime
 from waitpoint._kit import Kit
 from waitpoint._store import Item, Key, OneOf, Written
+from waitpoint._tokens import lifecycle
 from waitpoint.agents import _wording
 from waitpoint.agents._messages import Attachment, Message, Part, TextPart, ToolPart
 
@@ -66,7 +67,7 @@ def turn_key(agent: str, key: str, turn: str) -> Key:
 
 
 def read(kit: Kit, item: Item) -> TurnRecord:
-    parts = PARTS.validate_json(kit.blobs.unpack(item.get("parts", "[]")))
+    parts = _parts(kit, item)
     if item["status"] not in OPEN:
         for part in parts:
             _close(part, item["status"])
@@ -95,6 +96,29 @@ def load(kit: Kit, agent: str, key: str, turn: str) -> TurnRecord | None:
     return read(kit, item) if item else None
 
 
+def transcript(kit: Kit, head: Item, last: int | None = None) -> list[TurnRecord]:
+    """The turns in order, with those that are queued at the end."""
+    items = {item["id"]: item for item in kit.table.query(head["pk"], prefix="turn#")}
+    begun = sorted((i for i in items.values() if "number" in i), key=lambda item: item["number"])
+    queued = (items[each] for each in dict.fromkeys(head.get("queue", ())) if each in items)
+    ordered = [*begun, *(item for item in queued if "number" not in item)]
+    return [read(kit, item) for item in ordered[-last if last else 0 :]]
+
+
+def open_approvals(kit: Kit, turn: TurnRecord) -> dict[str, Item]:
+    """Those that still need an answer. The turn itself moves on only when none does."""
+    items = kit.table.follow(map(lifecycle.key, turn.waiting_on))
+    fresh = lifecycle.with_status(kit, items)
+    return {item["pk"]: item for item in fresh if item["status"] == lifecycle.PENDING}
+
+
+def unused_approvals(kit: Kit, item: Item) -> list[Item]:
+    """The approvals of the calls that had not begun when the turn was last written."""
+    calls = [part for part in _parts(kit, item) if isinstance(part, ToolPart)]
+    unused = [c.approval for c in calls if c.approval and c.state in ("waiting", "approved")]
+    return list(kit.table.follow(map(lifecycle.key, unused)))
+
+
 def write(kit: Kit, key: Key, fields: Item, parts: list[Part] | None = None) -> Written:
     """Change a turn, unless it has ended. Whoever ends it first decides how it ended."""
     if parts is not None:
@@ -104,15 +128,19 @@ def write(kit: Kit, key: Key, fields: Item, parts: list[Part] | None = None) -> 
 
 
 def for_model(kit: Kit, item: Item) -> list[Message]:
-    """The input, and whatever was done about it if the turn ended early."""
+    """The input, and what was done about it if its turn has ended."""
     turn = read(kit, item)
     files = FILES.validate_json(kit.blobs.unpack(item.get("files", "[]")))
     said = Message(role="user", text=turn.text, by=turn.by, attachments=files)
-    if turn.status not in _wording.ENDINGS:
+    if turn.status in OPEN or not turn.reply:
         return [said]
     reply = Message.of_parts(turn.parts)
-    reply.text = f"{reply.text}\n\n{_wording.ENDINGS[turn.status]}".strip()
+    reply.text = f"{reply.text}\n\n{_wording.ENDINGS.get(turn.status, '')}".strip() or "Done."
     return [said, reply]
+
+
+def _parts(kit: Kit, item: Item) -> list[Part]:
+    return PARTS.validate_json(kit.blobs.unpack(item.get("parts", "[]")))
 
 
 def _close(part: Part, status: str) -> None:

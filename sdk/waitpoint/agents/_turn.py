@@ -121,7 +121,7 @@ class Turn:
         number = responses[scope] = responses.get(scope, 0) + 1
         self._published = time.monotonic()
         try:
-            response = await self._once(f"{scope}/model {number}", request)
+            response = await self._once("model", f"{scope}/model {number}", request)
         except Exception:
             # A framework's retry takes the same number, as it will on a replay.
             if responses[scope] == number:
@@ -175,7 +175,7 @@ class Turn:
             return value
 
         async with self._locks[key]:
-            value = await self._once(key, run)
+            value = await self._once(call.tool, key, run)
         note = _wording.edited(decided.answer) if decided and decided.edits else None
         part.state = "done"
         part.result = "\n".join(filter(None, [text(value)[:SHOWN_RESULT], note]))
@@ -273,7 +273,7 @@ class Turn:
             del inner[key]
             return output
 
-        return await self._once(key, finish)
+        return await self._once("delegate", key, finish)
 
     def _rule(self, key: str, call: Call) -> tuple[Arguments, Arguments]:
         """The arguments to hand to the tool, and what it will make of them."""
@@ -322,6 +322,8 @@ class Turn:
             self.progress.held[key] = self._policy.request(call, given, arguments)
         self.progress.decided.pop(key, None)
         part = self._part(key, call.tool, arguments)
+        if part.approval:  # A browser that shows the old arguments must not answer for the new.
+            part.id = self._id(part.approval)
         part.state, part.result, part.question = "waiting", "", call.asks is not None
         part.approval = part.outcome = part.by = part.note = None
 
@@ -335,7 +337,7 @@ class Turn:
 
     def _save_key(self) -> str:
         scope = _scope.get()
-        return self._id(f"{scope}/checkpoint {self._stretch}.{self._saves[scope]}")
+        return "checkpoint#" + self._id(f"{scope}/checkpoint {self._stretch}.{self._saves[scope]}")
 
     def _part(self, key: str, tool: str, arguments: Arguments) -> ToolPart:
         new = ToolPart(id=self._id(key), tool=tool, arguments={}, state="running")
@@ -356,15 +358,16 @@ class Turn:
             self._publish(list(self.progress.parts.values()))
         self._published = time.monotonic()
 
-    async def _once(self, key: str, work: Callable[[], Awaitable[Any]]) -> Any:
+    async def _once(self, label: str, key: str, work: Callable[[], Awaitable[Any]]) -> Any:
+        entry = f"{label}#{self._id(key)}"
         with self._fatally():
-            if (stored := self._journal.get(self._id(key))) is not None:
+            if (stored := self._journal.get(entry)) is not None:
                 return stored["value"]
-            step = self._journal.step(self._id(key))
+            step = self._journal.step(entry)
         with step:
             value = to_json(await work())
         with self._fatally(finished=True):
-            self._journal.put(self._id(key), {"value": value})
+            self._journal.put(entry, {"value": value})
         return value
 
     @contextmanager

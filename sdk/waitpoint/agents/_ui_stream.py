@@ -4,7 +4,7 @@ A browser's copy of a message is read only to leave out what it already shows.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from waitpoint.agents._messages import TextPart, ToolPart
@@ -28,6 +28,20 @@ class Offer:
     @property
     def id(self) -> str:
         return f"{self.approval}.{self.version}"
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What a browser has of a message: how much of each text, and its tool parts by id."""
+
+    lengths: Mapping[str, int] = field(default_factory=dict)
+    tools: Mapping[str, Json] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, parts: list[Json], lengths: Mapping[str, int]) -> "Shown":
+        step = max((n for n, part in enumerate(parts) if part["type"] == "step-start"), default=0)
+        marked = (part | {"last_step": n >= step} for n, part in enumerate(parts))
+        return cls(lengths, {part["toolCallId"]: part for part in marked if part["toolCallId"]})
 
 
 @dataclass(frozen=True)
@@ -58,10 +72,9 @@ def messages(view: View) -> Iterator[Json]:
         yield {"id": turn.id, "role": "assistant", "metadata": view.metadata, "parts": parts}
 
 
-def chunks(view: View, shown: Json) -> list[Json]:
+def chunks(view: View, shown: Shown) -> list[Json]:
     """What turns `shown`, the browser's message, into the present one."""
-    lengths = shown.get("lengths", {})
-    tools: dict[str, Json] = dict(shown.get("tools", {}))
+    lengths, tools = shown.lengths, dict(shown.tools)
     body: list[Json] = []
     offered = False
     for part in _in_order(view):
@@ -139,9 +152,8 @@ def _tool(view: View, part: ToolPart) -> Json:
 def _update(ours: Json, theirs: Json | None) -> list[Json]:
     id, state = ours["toolCallId"], ours["state"]
     was = theirs.get("state") if theirs else None
-    if was in _ENDED and not (ours["providerExecuted"] and theirs and theirs.get("answering")):
-        return []
-    if was == state and (theirs or {}).get("approval") == ours.get("approval"):
+    offer = ((theirs or {}).get("approval") or {}).get("id")
+    if was in _ENDED or (was == state and (state == "input-available" or offer == ours["approval"]["id"])):
         return []
     call = {"toolCallId": id, "providerExecuted": ours["providerExecuted"]}
     tool = {"toolName": ours["type"].removeprefix("tool-"), "input": ours["input"]}

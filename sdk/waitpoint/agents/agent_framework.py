@@ -19,6 +19,8 @@ class AgentFramework(Adapter):
     The framework ties an approval to the model's own arguments, so edits are not offered.
     """
 
+    extra = "agent-framework"
+
     def __init__(self, agent: ms.Agent[Any], **options: Any) -> None:
         self._agent = agent
         self._options = options

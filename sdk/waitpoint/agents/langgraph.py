@@ -16,7 +16,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt
 
 from waitpoint.agents._adapter import Adapter, Reply
-from waitpoint.agents._gates import Arguments, Call, answer_schema, validated_by
+from waitpoint.agents._gates import INTERRUPT, Arguments, Call, answer_schema, validated_by
 from waitpoint.agents._messages import Message, as_text, to_json
 from waitpoint.agents._turn import Context, Held, Refused, Turn, active
 
@@ -36,6 +36,7 @@ class LangGraph(Adapter):
     """
 
     edits = True
+    extra = "langgraph"
 
     def __init__(
         self,
@@ -53,7 +54,7 @@ class LangGraph(Adapter):
         self._config = config or {}
         graphs: list[Any] = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
         nodes = [n.bound for g in graphs for n in g.nodes.values() if isinstance(n.bound, ToolNode)]
-        self._tools = {name for node in nodes for name in node.tools_by_name}
+        self._tools = {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
         # A delta channel is rebuilt from earlier checkpoints, so then none can be dropped.
         self._prune = not any(
             isinstance(c, DeltaChannel) for g in graphs for c in g.channels.values()
@@ -62,7 +63,10 @@ class LangGraph(Adapter):
             _wrap(node)
 
     def tools(self) -> Collection[str]:
-        return self._tools
+        return {*self._tools, INTERRUPT}
+
+    def validate(self, tool: str, arguments: Arguments) -> Arguments | None:
+        return _final(self._tools[tool])(arguments) if tool in self._tools else None
 
     async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:
         if saved := turn.saved():
@@ -146,7 +150,7 @@ def _hold(turn: Turn, item: Interrupt[Any]) -> str:
     details = value if isinstance(value, dict) else {"question": value}
     asks = item.response_schema if isinstance(item.response_schema, dict) else None
     # The graph's own code decides what an edit means, so a Gate has to offer one.
-    turn.hold(Call(item.id, "interrupt", details, {"properties": {}}, asks=asks))
+    turn.hold(Call(item.id, INTERRUPT, details, {"type": "object", "properties": {}}, asks=asks))
     return "question" if asks is not None else "approval"
 
 
@@ -230,7 +234,7 @@ async def _call_tool(turn: Turn, request: Any, run: Callable[[Any], Any]) -> Any
         schema if isinstance(schema, dict) else schema.model_json_schema(),
         marked=ways is not None,
         asks=answer_schema(getattr(tool, "func", None) or getattr(tool, "coroutine", None)),
-        final=validated_by(schema if tool._injected_args_keys else tool.args_schema),
+        final=_final(tool),
         editable=ways is None or "edit" in ways,
     )
 
@@ -257,6 +261,12 @@ async def _call_tool(turn: Turn, request: Any, run: Callable[[Any], Any]) -> Any
         note = {"type": "text", "text": ran.note}
         result.content = f"{content}\n{ran.note}" if isinstance(content, str) else [*content, note]
     return result
+
+
+def _final(tool: Any) -> Callable[[Arguments], Arguments]:
+    # The schema that a model is shown has none of the validators, but no injected arguments either.
+    whole = getattr(tool.args_schema, "model_fields", {}).keys() == tool.args.keys()
+    return validated_by(tool.args_schema if whole else tool.tool_call_schema)
 
 
 def _last_message(values: Any) -> Any:

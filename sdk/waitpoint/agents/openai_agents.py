@@ -39,6 +39,8 @@ class OpenAIAgents(Adapter):
     The SDK ties an approval to the model's own arguments, so edits are not offered.
     """
 
+    extra = "openai-agents"
+
     def __init__(
         self,
         agent: Agent[Any],

@@ -42,6 +42,7 @@ class PydanticAI(Adapter):
     """`deps` makes the agent's dependencies for each turn. Other options go to `agent.run`."""
 
     edits = True
+    extra = "pydantic-ai"
 
     def __init__(
         self,
@@ -68,6 +69,15 @@ class PydanticAI(Adapter):
         toolsets = [*self._agent.toolsets, *self._options.get("toolsets", ())]
         known = [toolset for toolset in toolsets if isinstance(toolset, FunctionToolset)]
         return {name for t in known for name in t.tools} if known == toolsets else None
+
+    def validate(self, tool: str, arguments: Arguments) -> Arguments | None:
+        for toolset in self._agent.toolsets:
+            if isinstance(toolset, FunctionToolset) and tool in toolset.tools:
+                function = toolset.tools[tool].function_schema
+                # A validation context needs a run, so then the check is left until there is one.
+                if self._agent._validation_context is None:
+                    return _as_shown(function, function.validator.validate_python(arguments))
+        return None
 
     async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:
         history = _load(state["messages"]) if state else []
@@ -234,10 +244,6 @@ def _call(call_id: str, tool: ToolsetTool[Any], given: Arguments, validated: Arg
     while hasattr(source, "source_tool"):
         source = source.source_tool
     function = getattr(getattr(source, "call_func", None), "__self__", None)
-    final = to_json(validated)
-    if single := getattr(function, "single_arg_name", None):
-        final = final.get(single, final)  # The model sees a lone model's fields, not its name.
-    aliases = {name: alias for alias, name in getattr(function, "parameter_names", {}).items()}
     return Call(
         call_id,
         tool.tool_def.name,
@@ -245,8 +251,17 @@ def _call(call_id: str, tool: ToolsetTool[Any], given: Arguments, validated: Arg
         tool.tool_def.parameters_json_schema,
         marked=tool.tool_def.kind == "unapproved",
         asks=answer_schema(getattr(function, "function", None)),
-        final=lambda _: {aliases.get(name, name): value for name, value in final.items()},
+        final=lambda _: _as_shown(function, validated),
     )
+
+
+def _as_shown(function: Any, validated: Arguments) -> Arguments:
+    """Validated arguments under the names that the tool's schema gives them."""
+    final = to_json(validated)
+    if single := getattr(function, "single_arg_name", None):
+        final = final.get(single, final)  # The model sees a lone model's fields, not its name.
+    aliases = {name: alias for alias, name in getattr(function, "parameter_names", {}).items()}
+    return {aliases.get(name, name): value for name, value in final.items()}
 
 
 def _can_stream(model: Any) -> bool:

@@ -31,6 +31,7 @@ class Strands(Adapter):
     """Options go to `agent.invoke_async`. The agent object serves one turn at a time."""
 
     edits = True
+    extra = "strands"
 
     def __init__(self, agent: Agent, **options: Any) -> None:
         self._agent = agent
@@ -45,6 +46,11 @@ class Strands(Adapter):
 
     def tools(self) -> Collection[str]:
         return {name for member in _family(self._agent) for name in member.tool_names}
+
+    def validate(self, tool: str, arguments: Arguments) -> Arguments | None:
+        found = [m.tool_registry.registry[tool] for m in _family(self._agent) if tool in m.tool_names]
+        use = {"toolUseId": "", "name": tool, "input": arguments}
+        return _call(use, found[0]).final(arguments) if len(found) == 1 else None
 
     async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:
         prompt = [item for message in messages for item in _native(message)]
