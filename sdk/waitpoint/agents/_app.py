@@ -51,7 +51,7 @@ class Agents(People, Endpoints):
 
     def route(
         self,
-        endpoint: Endpoint,
+        endpoint: Endpoint | str,
         *,
         to: str,
         key: str,
@@ -72,7 +72,9 @@ class Agents(People, Endpoints):
         filters.check(show, f"`show` of the route to {to!r}")
         config = {"agent": to, "key": key, "show": show, "reply": reply, "create": create}
         name = f"agent:{to}:{ids.digest(key, filter)[:8]}"
-        endpoint.subscribe(name, "waitpoint.agents._routes:deliver", config=config, filter=filter)
+        self._endpoint(endpoint).subscribe(
+            name, "waitpoint.agents._routes:deliver", config=config, filter=filter
+        )
 
     def manifest(self) -> dict[str, Any]:
         manifest = super().manifest()

@@ -92,7 +92,9 @@ def send(
     # A repeat joins the queue too, in case the first sender died here. `advance` drops it.
     if "number" not in item:
         fields = {"kind": "conversation", "agent": agent, "key": key, "created": now}
-        fields |= listing("conversation", pk) | ({"surface": json.dumps(surface)} if surface else {})
+        fields |= listing("conversation", pk) | (
+            {"surface": json.dumps(surface)} if surface else {}
+        )
         queued, head = kit.table.update(
             head_key(agent, key),
             fields,
@@ -221,7 +223,7 @@ def _supersede(kit: Kit, turn: Item, behind: list[str]) -> None:
 def _cancel_approvals(kit: Kit, turn: Item, by: str | None, note: str) -> None:
     who = {"via": "conversation", "note": note} | ({"by": by} if by else {})
     for approval in _records.unused_approvals(kit, turn):
-        lifecycle.cancel(kit, approval, who, answer=who)
+        lifecycle.cancel(kit, approval, who)
 
 
 def _wind_up(kit: Kit, turn: Item) -> None:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from waitpoint._kit import Kit
+from waitpoint._webhooks.delivery import Delivery
 from waitpoint._webhooks.filters import Scope
 from waitpoint._webhooks.request import as_text
 from waitpoint._webhooks.subscribers import Skip
@@ -13,7 +14,7 @@ from waitpoint.errors import InvalidInput
 _SHOWN = 50_000
 
 
-def deliver(kit: Kit, config: dict[str, Any], delivery: Any) -> str | None:
+def deliver(kit: Kit, config: dict[str, Any], delivery: Delivery) -> str | None:
     agent, scope = config["agent"], Scope(delivery.event, delivery.headers)
     key = as_text(scope.evaluate(config["key"]))
     if key is None:

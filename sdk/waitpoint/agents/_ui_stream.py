@@ -67,7 +67,9 @@ def messages(view: View) -> Iterator[Json]:
         parts: list[Json] = []
         for part in _in_order(view):
             if isinstance(part, TextPart) or part.id in view.offers:
-                parts += [] if parts and _is_offer(parts[-1]) and part.id in view.offers else [_STEP]
+                parts += (
+                    [] if parts and _is_offer(parts[-1]) and part.id in view.offers else [_STEP]
+                )
             parts.append(_text(part.text) if isinstance(part, TextPart) else _tool(view, part))
         yield {"id": turn.id, "role": "assistant", "metadata": view.metadata, "parts": parts}
 
@@ -153,7 +155,9 @@ def _update(ours: Json, theirs: Json | None) -> list[Json]:
     id, state = ours["toolCallId"], ours["state"]
     was = theirs.get("state") if theirs else None
     offer = ((theirs or {}).get("approval") or {}).get("id")
-    if was in _ENDED or (was == state and (state == "input-available" or offer == ours["approval"]["id"])):
+    if was in _ENDED or (
+        was == state and (state == "input-available" or offer == ours["approval"]["id"])
+    ):
         return []
     call = {"toolCallId": id, "providerExecuted": ours["providerExecuted"]}
     tool = {"toolName": ours["type"].removeprefix("tool-"), "input": ours["input"]}

@@ -48,7 +48,9 @@ class Strands(Adapter):
         return {name for member in _family(self._agent) for name in member.tool_names}
 
     def validate(self, tool: str, arguments: Arguments) -> Arguments | None:
-        found = [m.tool_registry.registry[tool] for m in _family(self._agent) if tool in m.tool_names]
+        found = [
+            m.tool_registry.registry[tool] for m in _family(self._agent) if tool in m.tool_names
+        ]
         use = {"toolUseId": "", "name": tool, "input": arguments}
         return _call(use, found[0]).final(arguments) if len(found) == 1 else None
 
