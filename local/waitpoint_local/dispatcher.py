@@ -51,10 +51,10 @@ class Dispatcher:
 
     def __call__(self, call: Call) -> Reply:
         running, faults = invocation.get(), self._engine.faults
-        if running and (running.dead or self._engine.closed):
-            raise Crash("The invocation has ended.")
-        if self._engine.closed:
+        if self._engine.closed and call.function == "client":
             raise WaitpointError("This sandbox is closed. Use it inside its `with` block.")
+        if self._engine.closed or (running and running.dead):
+            raise Crash("The invocation has ended.")
         if self.record:
             self.log.append(call)
             if call.function != "machine":

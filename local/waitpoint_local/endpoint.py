@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from moto.core.request import Request as MotoRequest
-from moto.core.routing import NotFound, get_service_router
+from moto.core.routing import get_service_router
+from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Request, Response
 
 from waitpoint.errors import InvalidInput
@@ -40,6 +41,8 @@ class Endpoint:
             return Response("The request is not signed.", 403)
         service = _BY_SIGNING_NAME.get(scope[1], scope[1])
         headers = {name.lower(): value for name, value in request.headers}
+        if headers.get("x-amz-target", "").startswith("DynamoDBStreams"):
+            service = "dynamodbstreams"
         call = Call("remote", service, "", request.method, f"/{rest}", headers, request.get_data())
         try:
             call.operation = _operation(call)

@@ -108,7 +108,8 @@ class Engine:
             self._changed.notify_all()
 
     def _open_lanes(self) -> list[Lane]:
-        return [lane for lane in self._lanes if not self.faults.lasting(f"hold {lane.source}")]
+        lanes = [] if self.closed else self._lanes
+        return [lane for lane in lanes if not self.faults.lasting(f"hold {lane.source}")]
 
     def _take(self, *, eagerly: bool) -> Job | None:
         lanes, now = self._open_lanes(), self.clock.now()

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, get_args
 
 from waitpoint._kit import active
 from waitpoint._layout import FUNCTIONS
+from waitpoint._layout.tasks import ON_DEMAND
 from waitpoint.errors import InvalidInput
 from waitpoint_local.calls import AwsError, Call, Crash
 from waitpoint_local.invocation import invocation, nested
@@ -17,7 +18,7 @@ Source = Literal["stream", "queue", "timers", "machines", "ttl"]
 Hook = Callable[[Call], object]
 Where = Callable[[Call], object]
 
-_CALLERS = (*FUNCTIONS, "client", "machine", "remote")
+_CALLERS = (*FUNCTIONS, *ON_DEMAND, "client", "machine", "remote")
 
 
 @dataclass(eq=False)
@@ -123,7 +124,7 @@ class Faults:
             raise AwsError("TooManyRequestsException", 429, "Rate Exceeded.")
 
         def matches(call: Call) -> bool:
-            return call.service == "lambda" and "-worker" in call.path
+            return call.operation == "Invoke" and "-worker" in call.path
 
         return self._add(Rule("throttle", hook, matches, times))
 

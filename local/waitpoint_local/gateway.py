@@ -48,7 +48,8 @@ class Gateway:
             return _refusal(404, "Not Found")
         event = self._event(request, key, path, params, body)
         if ROUTES[key].grant:
-            if not (signed := _SIGNED.match(request.headers.get("authorization", ""))):
+            signed = _SIGNED.match(request.headers.get("authorization", ""))
+            if not signed or _from_outside(request):
                 return _refusal(403, "Forbidden")
             user = {"accessKey": signed[1], "userArn": f"arn:aws:iam::{ACCOUNT}:user/{signed[1]}"}
             event["requestContext"]["authorizer"] = {"iam": {"accountId": ACCOUNT, **user}}
@@ -101,6 +102,13 @@ class Gateway:
                 },
             },
         }
+
+
+def _from_outside(request: Request) -> bool:
+    """Any key is accepted, so these routes are closed to a tunnel and to a site's rebound DNS."""
+    forwarded = any(name in request.headers for name in ("forwarded", "x-forwarded-for"))
+    renamed = request.host.rpartition(":")[0] not in ("127.0.0.1", "localhost")
+    return "werkzeug.socket" in request.environ and (forwarded or renamed)
 
 
 def _route(method: str, path: str) -> tuple[str | None, dict[str, str]]:

@@ -217,7 +217,7 @@ class Sandbox:
         self._queues = queues = Queues(engine)
         self._functions = queues.functions = Functions(engine, self._kit, queues.dead_letter)
         self._schedules = Schedules(engine, self._functions)
-        self._mailbox, self._bus = Mailbox(engine), Bus(engine)
+        self._mailbox, self._bus = Mailbox(engine, settings.sender), Bus(engine)
         names = {"Partition": "aws", "Table": settings.table, "Timer": function_arn("timer")}
         asl = re.sub(r"\$\{(\w+)\}", lambda found: names[found[1]], definition())
         self._machines = Machines(engine, self._kit("machine").aws, {settings.machine: asl})
@@ -228,6 +228,7 @@ class Sandbox:
         self._dispatcher.services = {
             **dict.fromkeys(stores.SERVICES, moto),
             "dynamodb": Table(engine, settings.table, stream.emit),
+            "dynamodbstreams": stream,
             "events": self._bus,
             "lambda": self._functions,
             "scheduler": self._schedules,

@@ -53,6 +53,15 @@ class Execution:
     transitions: int = 2  # the start and the first state
     events: int = 1
 
+    def summary(self) -> Json:
+        return {
+            "executionArn": self.arn,
+            "stateMachineArn": self.machine,
+            "name": self.arn.rpartition(":")[2],
+            "status": self.status,
+            "startDate": self.started / SECOND,
+        }
+
 
 class Machines(Operations):
     def __init__(self, engine: Engine, aws: Aws, own: dict[str, str]) -> None:
@@ -98,17 +107,22 @@ class Machines(Operations):
     def do_describe_execution(self, call: Call) -> Any:
         execution = self._find(call)
         described = {
-            "executionArn": execution.arn,
-            "stateMachineArn": execution.machine,
-            "name": execution.arn.rpartition(":")[2],
-            "status": execution.status,
-            "startDate": execution.started / SECOND,
+            **execution.summary(),
             "input": execution.input,
             "output": json.dumps(execution.data) if execution.status == "SUCCEEDED" else None,
             "error": execution.error,
             "cause": execution.cause,
         }
         return {name: value for name, value in described.items() if value is not None}
+
+    def do_list_executions(self, call: Call) -> Any:
+        found = [
+            execution.summary()
+            for execution in reversed(self.executions.values())
+            if execution.machine == call.params["stateMachineArn"]
+            and call.params.get("statusFilter") in (None, execution.status)
+        ]
+        return {"executions": found}
 
     def do_stop_execution(self, call: Call) -> Any:
         execution = self._find(call)
@@ -123,12 +137,16 @@ class Machines(Operations):
     def do_send_task_failure(self, call: Call) -> None:
         self._answer(call, {name: call.params.get(name, "") for name in ("error", "cause")})
 
+    def do_send_task_heartbeat(self, call: Call) -> None:
+        self._holder(call)
+
     def _find(self, call: Call) -> Execution:
         if call.params["executionArn"] not in self.executions:
             raise AwsError("ExecutionDoesNotExist")
         return self.executions[call.params["executionArn"]]
 
-    def _answer(self, call: Call, answer: Json) -> None:
+    def _holder(self, call: Call) -> Execution:
+        """The execution that is waiting on the call's task token."""
         token = call.params["taskToken"]
         try:
             execution = self.executions[base64.b64decode(token[4:]).split(b" ")[0].decode()]
@@ -137,6 +155,10 @@ class Machines(Operations):
         overdue = execution.waiting and execution.due <= self.engine.clock.now()
         if execution.token != token or execution.answer is not None or overdue:
             raise AwsError("TaskTimedOut", 400, "Provided task does not exist anymore")
+        return execution
+
+    def _answer(self, call: Call, answer: Json) -> None:
+        execution = self._holder(call)
         execution.answer = answer
         # If its task is still being started, whoever starts it finds the answer.
         self._save(execution, plan=execution.waiting)

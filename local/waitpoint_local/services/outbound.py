@@ -6,6 +6,7 @@ import email.policy
 import json
 import uuid
 from email.message import EmailMessage
+from email.utils import parseaddr
 from typing import Any
 
 from waitpoint_local.calls import AwsError, Call
@@ -14,9 +15,19 @@ from waitpoint_local.engine import Engine
 
 
 class Mailbox(Operations):
-    def __init__(self, engine: Engine) -> None:
+    """An account with production access, in which the kit's sender is verified."""
+
+    def __init__(self, engine: Engine, sender: str | None) -> None:
         self.engine = engine
         self.mail = [_parse(raw) for raw in engine.state.read("mail").values()]
+        self._identities = [parseaddr(sender)[1]] if sender else []
+
+    def do_get_account(self, call: Call) -> Any:
+        return {"ProductionAccessEnabled": True, "SendingEnabled": True}
+
+    def do_list_email_identities(self, call: Call) -> Any:
+        verified = {"SendingEnabled": True, "VerificationStatus": "SUCCESS"}
+        return {"EmailIdentities": [{"IdentityName": n, **verified} for n in self._identities]}
 
     def do_send_email(self, call: Call) -> Any:
         if "Raw" not in call.params["Content"]:

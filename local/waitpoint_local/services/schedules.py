@@ -44,6 +44,9 @@ class Schedules(Operations):
             raise AwsError("ResourceNotFoundException", 404, f"Schedule {name} does not exist.")
         return {"Name": name, "State": "ENABLED", **self.waiting[name]}
 
+    def do_list_schedules(self, call: Call) -> Any:
+        return {"Schedules": [{"Name": name, "GroupName": GROUP} for name in self.waiting]}
+
     def do_delete_schedule(self, call: Call) -> None:
         name = self.do_get_schedule(call)["Name"]
         self.waiting.drop(name)

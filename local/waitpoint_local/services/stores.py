@@ -6,8 +6,8 @@ import threading
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from moto.core.exceptions import HTTPException
 from moto.core.request import Request
+from werkzeug.exceptions import HTTPException
 
 from waitpoint._core.loading import load
 from waitpoint_local.calls import ACCOUNT, REGION, Call, Reply
@@ -37,6 +37,7 @@ class Stores:
         self._backends: dict[str, Any] = {}
         self._made = Shelf(engine.state, "link key")
         self._objects: set[str] = set()
+        self._files: list[Any] = []
 
     def __call__(self, call: Call) -> Reply:
         with self._state.change():
@@ -48,10 +49,8 @@ class Stores:
             return reply
 
     def close(self) -> None:
-        if "s3" in self._backends:
-            for bucket in self._backends["s3"].buckets.values():
-                for key in bucket.keys.values():
-                    key.dispose()
+        while self._files:
+            self._files.pop().dispose()
 
     def _load(self, service: str) -> None:
         # A backend of our own is not shared with other sandboxes, nor reset by `mock_aws`.
@@ -96,12 +95,21 @@ class Stores:
         try:
             status, headers, body = dispatch(request, request.raw_url, request.headers)
         except HTTPException as error:
-            status, headers, body = error.code, error.get_headers(), error.get_body()
+            status, headers, body = error.code or 500, error.get_headers(), error.get_body()
+        if call.operation == "PutObject" and status < 300:
+            self._adopt(call)
         return Reply(
             body.encode() if isinstance(body, str) else body or b"",
             status,
             {name.lower(): str(value) for name, value in dict(headers).items()},
         )
+
+    def _adopt(self, call: Call) -> None:
+        """moto lists every object in the process, and `mock_aws` closes the files of them all."""
+        _, bucket, name = _object_path(call).split("/", 2)
+        stored = self._backends["s3"].buckets[bucket].keys[name]
+        type(stored).instances_tracked.remove(stored)
+        self._files.append(stored)
 
     def _keep(self, call: Call) -> None:
         kept = {name: getattr(call, name) for name in ("operation", "method", "path", "headers")}
@@ -109,7 +117,7 @@ class Stores:
         if call.service != "s3":
             self._state.write(call.service, secrets.token_hex(12), kept)
         elif call.operation == "PutObject":
-            path = unquote(urlsplit(call.path).path)
+            path = _object_path(call)
             self._objects.add(path)
             self._state.write("s3", path, kept)
         else:
@@ -118,3 +126,7 @@ class Stores:
                 if key not in self._backends["s3"].buckets[bucket].keys:
                     self._objects.remove(path)
                     self._state.write("s3", path, None)
+
+
+def _object_path(call: Call) -> str:
+    return unquote(urlsplit(call.path).path)
