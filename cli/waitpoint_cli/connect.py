@@ -42,7 +42,7 @@ def with_kit(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(_dev_kit(state), **rest)
 
     for option in reversed(_OPTIONS):
-        command = option(command)  # type: ignore[assignment]
+        command = option(command)
     return command
 
 
@@ -53,7 +53,7 @@ def with_client(function: Callable[..., Any]) -> Callable[..., Any]:
     def command(kit: Any, **rest: Any) -> Any:
         from waitpoint import Client
 
-        return function(Client(kit), **rest)
+        return function(Client(kit, via="cli"), **rest)
 
     return with_kit(command)
 

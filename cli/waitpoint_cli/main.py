@@ -58,7 +58,7 @@ def _explained(error: Exception) -> click.ClickException:
     else:
         raise error
     failure = click.ClickException(clean(message, lines=True))
-    failure.exit_code = code
+    failure.exit_code = code  # type: ignore[misc]
     return failure
 
 

@@ -61,7 +61,8 @@ def command(
         raise click.UsageError("Give an app or --no-app, not both.")
     project = None if no_app else Project(app, source)
     changed = project.changed if project else list
-    name = project.app.name if project else "waitpoint"
+    loaded = project.app if project else None
+    name = loaded.name if loaded else "waitpoint"
     options: dict[str, Any] = {
         "allowed_origins": [origin.rstrip("/") for origin in allowed_origin],
         "port": api_port,
@@ -71,7 +72,7 @@ def command(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with (
         suppress(KeyboardInterrupt),
-        Sandbox(project and project.app, state=state, live=True, record=False, **options) as box,
+        Sandbox(loaded, state=state, live=True, record=False, **options) as box,
     ):
         # Derived from a secret of the state, so that an open tab still works after a restart.
         key = ids.digest("pages", str(box.settings.endpoint).rpartition("/")[2])[:24]

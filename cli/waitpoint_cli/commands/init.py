@@ -57,9 +57,8 @@ def command(folder: Path) -> None:
     say(f"  cd {shlex.quote(str(folder))}")
     say("  pytest")
     say("  waitpoint dev")
-    say(
-        """  waitpoint run refund --input '{"order": "A1", "amount": "20"}'   # in a second terminal"""
-    )
+    say("Then, in a second terminal:", style="bold")
+    say("""  waitpoint run refund --input '{"order": "A1", "amount": "20"}'""")
     if origin is None:
         say("Add to pyproject.toml where Waitpoint comes from; it is not on PyPI.", err=True)
 
