@@ -1,0 +1,155 @@
+import pytest
+
+from support.mail import link_in, mail_to
+from support.pages import Page, ask, press, someone, start
+
+LINES = [
+    {"item": "Desk", "quantity": 1, "price": "99.00"},
+    {"item": "Screw", "quantity": 40, "price": "1.125"},
+]
+REFUND = {"order": "A1", "amount": "144.00", "reason": "\nTwo\r\nlines ", "lines": LINES}
+
+
+@pytest.fixture
+def opened(box, http):
+    """A refund's page, and a way to read its run's result."""
+    to = someone()
+    options = {"to": to, "editable": ["amount", "reason", "pay_on", "address", "lines"]}
+    result, link = start(box, "review", {"refund": REFUND, "options": options}, to)
+    return http.get(link), result
+
+
+def test_an_untouched_form_edits_nothing(opened, http):
+    page, result = opened
+    assert "edited" not in press(http, page, edit__reason="\r\nTwo\r\nlines ").text
+    assert REFUND.items() <= result()["details"].items()
+
+
+def test_typed_amounts_and_dates_reach_the_run(opened, http):
+    page, result = opened
+    done = Page(press(http, page, edit__amount="$1,200.50", edit__pay_on="2 April 2031"))
+    assert "As edited by" in done.text
+    assert "Amount 1200.50" in done.text
+    assert (result()["details"]["amount"], result()["details"]["pay_on"]) == (
+        "1200.50",
+        "2031-04-02",
+    )
+
+
+def test_errors_are_by_field_and_what_was_typed_is_kept(opened, http):
+    page, result = opened
+    typed = {"edit.amount": "1,234", "edit.pay_on": "3/4/2031", "note": "Agreed by phone"}
+    queried = press(http, page, **typed)
+    assert queried.status_code == 400
+    assert Page(queried).invalid == ["edit.amount", "edit.pay_on"]
+    assert typed.items() <= Page(queried).fields.items()
+    assert "Write 1234 or 1.2340" in queried.text
+
+    refused = press(
+        http, queried, edit__amount="9000", edit__pay_on="2031-04-03", edit__lines__1__quantity="0"
+    )
+    assert Page(refused).invalid == ["edit.amount", "edit.lines.1.quantity"]
+    assert result() is None
+    assert press(http, refused, "decision=reject").status_code == 200
+    assert result()["details"]["amount"] == "144.00"
+
+
+def test_rows_come_and_go_without_deciding_or_losing_anything(opened, http):
+    page, result = opened
+    page = press(http, page, "add=edit.lines", edit__amount="50", note="Kept")
+    page = press(http, page, "remove=edit.lines.0", edit__lines__2__item="Lamp")
+    page = press(http, page, "add=edit.address")
+    assert result() is None
+    page = press(http, page, edit__lines__2__price="5,50", edit__address__0__city="X")
+    assert set(Page(page).invalid) == {
+        "edit.lines.2.quantity",
+        "edit.address.0.city",
+        "edit.address.0.postcode",
+    }
+    fixed = {"edit.address.0.city": "Oslo", "edit.address.0.postcode": "0150"}
+    assert press(http, page, edit__lines__2__quantity="2", **fixed).status_code == 200
+    assert result()["note"] == "Kept"
+    details = result()["details"]
+    assert details["lines"] == [LINES[1], {"item": "Lamp", "quantity": 2, "price": "5.50"}]
+    assert (details["amount"], details["address"]) == ("50", {"city": "Oslo", "postcode": "0150"})
+
+
+def test_a_field_that_is_not_editable_cannot_be_posted(opened, http):
+    page, result = opened
+    press(http, page, edit__order="B2")
+    assert result()["details"]["order"] == "A1"
+
+
+def test_plain_details_and_dotted_paths_are_editable(box, http):
+    details = {"limits": {"a.b": 1, "on": True}, "to": {"name": "Al", "id": 7}, "tags": ["x"]}
+    approval, link = ask(box, details=details, editable=["limits", "to.name", "tags"])
+    page = press(http, http.get(link), "add=edit.tags")
+    assert [name for name in Page(page).fields if name.startswith("edit.to")] == ["edit.to.name"]
+    typed = {"edit.limits.a%2Eb": "2", "edit.limits.on": "No", "edit.to.name": "Bo"}
+    assert press(http, page, edit__tags__1="y", **typed).status_code == 200
+    assert box.client.approvals.get(approval).details == {
+        "limits": {"a.b": 2, "on": False},
+        "to": {"name": "Bo", "id": 7},
+        "tags": ["x", "y"],
+    }
+
+
+def test_a_very_long_list_is_edited_as_json(box, http):
+    approval, link = ask(box, details={"ids": list(range(6000))}, editable="ids")
+    broken = press(http, http.get(link), edit__ids="[1,")
+    assert (broken.status_code, Page(broken).invalid) == (400, ["edit.ids"])
+    press(http, broken, edit__ids="[1]")
+    assert box.client.approvals.get(approval).decision.details == {"ids": [1]}
+
+
+@pytest.mark.parametrize("button", ["decision=approve", "add=edit.tags"])
+def test_an_answer_to_details_that_have_changed_is_refused(box, http, button):
+    first, second = someone(), someone()
+    details = {"amount": 10, "tags": ["x"]}
+    approval, _ = ask(box, details=details, to=[first, second], quorum=2, editable=list(details))
+    links = [link_in(mail_to(box, person)[-1]) for person in (first, second)]
+    old = http.get(links[1])
+    press(http, http.get(links[0]), edit__amount="999")
+
+    assert http.post(links[1], data={"decision": "approve"}).status_code == 409
+    stale = press(http, old, button, note="Mine")
+    assert (stale.status_code, "The details have changed" in stale.text) == (409, True)
+    assert {"edit.amount": "999", "note": "Mine"}.items() <= Page(stale).fields.items()
+    assert box.client.approvals.get(approval).status == "pending"
+    press(http, stale)
+    assert box.client.approvals.get(approval).decision.details["amount"] == 999
+
+
+def test_a_form_asks_for_typed_input(box, http):
+    to = someone()
+    result, link = start(box, "ship", to, to)
+    blank = press(http, http.get(link))
+    assert Page(blank).invalid == ["edit.carrier", "edit.cost", "edit.leaves_on"]
+    assert "Including tax." in blank.text
+    done = press(http, blank, edit__carrier="UPS", edit__cost="12,50", edit__leaves_on="25/3/2031")
+    assert f"Answered by {to}" in done.text
+    assert result() == {
+        "carrier": "UPS",
+        "cost": "12.50",
+        "leaves_on": "2031-03-25",
+        "insured": False,
+        "comment": None,
+    }
+
+
+def test_a_choice_shows_labels_and_images(box, http):
+    to = someone()
+    options = [
+        {"value": "a", "label": "Calm", "image": "https://example.com/a"},
+        {"value": {"id": 2}, "label": "Bold", "image": "s3://banners/b.png"},
+        {"value": "c", "image": "s3://banners/payroll.json"},
+    ]
+    result, link = start(box, "pick", {"options": options, "to": to}, to)
+    page = http.get(link)
+    plain, signed = Page(page).values("src")
+    assert plain == "https://example.com/a"
+    assert "/b.png?X-Amz-" in signed
+    for missing in ({}, {"choice": "3"}):
+        assert "Choose one of the options" in press(http, page, **missing).text
+    assert "Bold (chosen)" in press(http, page, choice="1").text
+    assert result() == {"outcome": "approved", "choice": {"id": 2}}
