@@ -20,11 +20,13 @@ def handle(kit: Kit, event: Event, context: Context) -> dict[str, Any]:
 def _run(kit: Kit, record: dict[str, Any]) -> bool:
     """A job is told when this is its last try. An error may say `retry_after`, in seconds."""
     tries = int(record["attributes"]["ApproximateReceiveCount"])
+    job: dict[str, Any] = {}
     try:
         job = json.loads(record["body"])
         load(JOBS[job["job"]])(kit, job | {"last_try": tries >= QUEUE_TRIGGER.max_receives})
     except Exception as error:
-        telemetry.fault("job failed", error, message_id=record["messageId"], tries=tries)
+        about = {name: job.get(name) for name in ("job", "approval", "delivery", "conversation")}
+        telemetry.fault("job failed", error, message_id=record["messageId"], tries=tries, **about)
         _try_again_in(kit, record, getattr(error, "retry_after", None) or min(2**tries, 300))
         return False
     return True

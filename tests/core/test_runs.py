@@ -169,7 +169,7 @@ def test_a_worker_that_keeps_crashing_fails_the_run_and_retry_carries_on():
             failed = approve(box, run)
         assert failed.status == "failed"
         assert "kept crashing" in failed.error
-        assert "worker died" in failed.error
+        assert "Runtime.ExitError" in failed.error
         box.client.runs.retry(run)
         assert (settled(box, run).status, effects) == ("completed", ["before", "Pay?"])
         with pytest.raises(Conflict, match="completed"):

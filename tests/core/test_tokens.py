@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -79,8 +80,6 @@ json_values = st.recursive(
 @settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(value=json_values, by_http=st.booleans())
 def test_any_json_comes_back_unchanged(box, value, by_http):
-    import json
-
     token = box.client.tokens.create()
     if by_http:
         assert box.request("POST", token.callback_url, data=json.dumps(value)).status_code == 200
@@ -241,11 +240,18 @@ def test_an_answer_deletes_the_timer(box):
 @pytest.mark.parametrize(
     ("timeout", "seconds"),
     [
-        ("90s", 90), ("1h30m", 5400), ("24 hours", 86400), ("P2D", 172800), ("pt1h30m", 5400),
-        (" 1 Day, 2 Hours and 3 mins ", 93780), ("1.5h", 5400), ("2W", 1209600), ("1H30M", 5400),
+        ("90s", 90),
+        ("1h30m", 5400),
+        ("24 hours", 86400),
+        ("P2D", 172800),
+        ("pt1h30m", 5400),
+        (" 1 Day, 2 Hours and 3 mins ", 93780),
+        ("1.5h", 5400),
+        ("2W", 1209600),
+        ("1H30M", 5400),
         (timedelta(minutes=2), 120),
     ],
-)  # fmt: skip
+)
 def test_timeouts_as_people_write_them(box, timeout, seconds):
     token = box.client.tokens.create(timeout=timeout)
     assert (token.deadline - token.created_at).total_seconds() == pytest.approx(seconds, abs=5)
@@ -254,14 +260,20 @@ def test_timeouts_as_people_write_them(box, timeout, seconds):
 @pytest.mark.parametrize(
     ("timeout", "cause"),
     [
-        ("soon", "not a duration"), ("", "not a duration"), (30, "no unit"), ("30", "not a duration"),
-        ("-1h", "not a duration"), ("0s", "longer than zero"),
+        ("soon", "not a duration"),
+        ("", "not a duration"),
+        (30, "no unit"),
+        ("30", "not a duration"),
+        ("-1h", "not a duration"),
+        ("0s", "longer than zero"),
         ("1,5h", "not a duration"),
-        ("3M", "minutes or months"), ("P1M", "months"),
+        ("3M", "minutes or months"),
+        ("P1M", "months"),
         ("9" * 50 + "d", "100 years"),
-        (datetime(2020, 1, 1, tzinfo=UTC), "in the past"), ("2090-01-01", "no time zone"),
+        (datetime(2020, 1, 1, tzinfo=UTC), "in the past"),
+        ("2090-01-01", "no time zone"),
     ],
-)  # fmt: skip
+)
 def test_a_bad_timeout_is_refused(box, timeout, cause):
     with pytest.raises(InvalidInput, match=cause):
         box.client.tokens.create(timeout=timeout)

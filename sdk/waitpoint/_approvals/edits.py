@@ -33,7 +33,7 @@ def apply(kit: Kit, item: Item, edits: Mapping[str, Any]) -> str | None:
     if not isinstance(edits, Mapping) or not all(isinstance(path, str) for path in edits):
         raise InvalidInput("edits must map the names of fields to their new values.")
     shape = checks.shape_of(kit, item)
-    if shape is None:
+    if shape is None or "editable" not in item:
         raise values.by_field(dict.fromkeys(edits, "This field cannot be edited"), what)
     before = views.details(kit, item)
     after = copy.deepcopy(before)

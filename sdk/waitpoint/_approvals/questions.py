@@ -149,11 +149,16 @@ class Question:
         return item | {"details": kit.blobs.pack(approval_id, self.text)}
 
     def _shape(self) -> Item | None:
-        """The schema of the details, stored only if someone may edit them."""
-        if not self.paths:
+        """The schema of the details, stored only if it helps to edit or to label them."""
+        fields = getattr(self.annotation, "model_fields", {}).values()
+        labelled = any(each.title or each.description or each.json_schema_extra for each in fields)
+        if not self.paths and not labelled:
             return None
         from waitpoint._approvals import edits
         from waitpoint._core import schemas, shapes
+
+        if not self.paths:
+            return shapes.describe(self.annotation) | {"exact": True}  # nothing is checked
 
         if isinstance(self.schema, dict):
             schemas.validator(self.schema, strict=self.check is None)

@@ -40,7 +40,7 @@ _EXACT = {
         "model": "cls schema config root_model",
         "model-fields": "fields model_name computed_fields",
         "model-field": "schema frozen",
-        "typed-dict": "cls fields config computed_fields",
+        "typed-dict": "cls fields config computed_fields extra_behavior",
         "typed-dict-field": "schema required",
         "dataclass": "cls schema fields config slots frozen",
         "dataclass-args": "dataclass_name fields computed_fields",
@@ -103,7 +103,7 @@ def find_model(shape: Shape) -> type[BaseModel] | None:
     models: list[type[BaseModel]] = [BaseModel]
     for model in models:
         models.extend(reversed(model.__subclasses__()))
-        if model_name(model) == shape["model"] and describe(model) == shape:
+        if model_name(model) == shape["model"] and describe(model)["schema"] == shape["schema"]:
             return model
     return None
 

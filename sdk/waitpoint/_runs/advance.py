@@ -7,7 +7,7 @@ from typing import Any
 
 from waitpoint._core import telemetry, values
 from waitpoint._core.aws import together
-from waitpoint._core.clock import DAY
+from waitpoint._core.clock import DAY, SECOND
 from waitpoint._kit import Kit
 from waitpoint._runs import executions
 from waitpoint._runs.journal import Journal, SlotTaken
@@ -47,6 +47,9 @@ def advance(
         return _DONE
 
     by_id = {token["pk"]: token for token in tokens.values()}
+    if ended := [token["ended"] for token in by_id.values() if "ended" in token]:
+        waited = {"TimeToResume": max(kit.clock.now() - max(ended), 0) / SECOND}
+        telemetry.measure("run resumed", kit.settings.name, waited, run=item["pk"])
     run = new_run(Invocation(kit, item, journal, by_id, is_late))
     ending = play(kit, kit.app, run)
     again = {name: state[name] for name in ("run", "worker", "epoch")} | {"turns": turns}

@@ -86,7 +86,10 @@ def fresh(kit: Kit, item: Item) -> Item:
 def as_of(item: Item, now: int) -> Item:
     """What `fresh` would give, without the write. For reads that must change nothing."""
     overdue = _overdue(item, now)
-    return item | overdue.fields | {"log": item["log"] + overdue.entries} if overdue else item
+    if overdue is None:
+        return item
+    after = item | overdue.fields | {"log": item["log"] + overdue.entries}
+    return {name: value for name, value in after.items() if value is not None}
 
 
 def change(kit: Kit, item: Item, plan: Plan) -> Changed:
