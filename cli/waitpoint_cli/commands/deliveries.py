@@ -1,0 +1,99 @@
+"""List, inspect and replay webhook deliveries."""
+
+from itertools import islice
+from typing import get_args
+
+import click
+
+from waitpoint import Client
+from waitpoint._webhooks.deliveries import DeliveryInfo, Status
+from waitpoint_cli.connect import with_client
+from waitpoint_cli.output import json_option, print_fields, print_json, print_list, say
+
+
+@click.group()
+def command() -> None:
+    """What providers have sent, and what became of it."""
+
+
+@command.command("list")
+@click.option("--endpoint", help="Only this endpoint's.")
+@click.option("--status", multiple=True, type=click.Choice(get_args(Status)))
+@click.option("--since", help='Only those of the last "2h", or since a date.')
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+@json_option
+@with_client
+def list_deliveries(
+    client: Client,
+    endpoint: str | None,
+    status: tuple[str, ...],
+    since: str | None,
+    limit: int,
+    as_json: bool,
+) -> None:
+    """List deliveries, newest first."""
+    found = client.deliveries.list(endpoint=endpoint, status=status, since=since)
+    print_list(
+        islice(found, limit),
+        {
+            "ID": lambda delivery: delivery.id,
+            "Endpoint": lambda delivery: delivery.endpoint,
+            "Received": lambda delivery: delivery.received_at,
+            "Status": lambda delivery: delivery.status,
+            "Runs, or why not": lambda delivery: delivery.reason or delivery.runs,
+        },
+        as_json,
+        "No deliveries. `waitpoint webhooks list` shows whether requests are being refused.",
+    )
+    if next(found, None):
+        say(f"Only the newest {limit} are shown. Raise --limit for more.", err=True)
+
+
+@command.command()
+@click.argument("id")
+@json_option
+@with_client
+def show(client: Client, id: str, as_json: bool) -> None:
+    """Show one delivery, with its event."""
+    delivery = client.deliveries.get(id)
+    if as_json:
+        print_json(delivery)
+        return
+    print_outcome(delivery)
+    print_json({"headers": delivery.headers, "event": delivery.event})
+
+
+@command.command()
+@click.argument("id")
+@click.option("--to", help="One subscriber, such as a workflow's name [default: all].")
+@click.option("--ignore-filter", is_flag=True, help="With --to: send it whatever the filter says.")
+@json_option
+@with_client
+def replay(client: Client, id: str, to: str | None, ignore_filter: bool, as_json: bool) -> None:
+    """Send a copy of a delivery to today's subscribers. It never resumes a waiter."""
+    copy = client.deliveries.replay(id, to=to, ignore_filter=ignore_filter)
+    if as_json:
+        print_json(copy)
+    else:
+        say(f"Replayed as {copy.id}. See `waitpoint deliveries show {copy.id}`.")
+
+
+def print_outcome(delivery: DeliveryInfo) -> None:
+    subscribers = {
+        f"Subscriber {name}": f"{each.status}: {each.reason or each.run or ''}".rstrip(": ")
+        for name, each in delivery.subscribers.items()
+    }
+    print_fields(
+        {
+            "Delivery": delivery.id,
+            "Endpoint": delivery.endpoint,
+            "Received": delivery.received_at,
+            "Provider's id": delivery.provider_id,
+            "Replay of": delivery.replay_of,
+            "Status": delivery.status,
+            "Why": delivery.reason,
+            **subscribers,
+            "Waiters": [each.waiter for each in delivery.waiters] or None,
+            "Runs": delivery.runs or None,
+        }
+    )
