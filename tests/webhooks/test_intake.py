@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import pytest
 
 from support.webhooks import SECRET, deliver, post
-from waitpoint import InvalidInput, NotFound, sources
+from waitpoint import InvalidInput, NotAllowed, NotFound, sources
 from waitpoint._webhooks import intake
 from waitpoint._webhooks.request import MAX_BODY_BYTES
 
@@ -260,6 +260,11 @@ def test_a_bad_secret_changes_nothing(start):
             box.client.secrets.set("hub", value, **options)
     with pytest.raises(NotFound):
         box.client.secrets.delete("nothing")
+    with box.faults.fail("ssm", function="client", code="AccessDeniedException", times=None):
+        with pytest.raises(NotAllowed, match="grant_client"):
+            box.client.secrets.set("hub", "another")
+        with pytest.raises(NotAllowed, match="grant_client"):
+            box.client.secrets.delete("hub")
     assert accepted(box, SECRET) == [True]
 
 

@@ -109,17 +109,16 @@ def test_silence_merges_nothing(box, github):
 
 
 def test_all_of_githubs_samples_route(app, start, samples):
-    seen = []
-
-    @app.workflow(on="github", filter="header['x-github-event'] != ''")
-    def note(run, delivery):
-        seen.append(json.dumps(delivery.event))
+    @app.workflow(on="github", filter="header['x-github-event'] != '' && size(event) > 0")
+    def note(run, delivery): ...
 
     box = start(record=False)
     for name, event in samples:
         assert post(box, event, to="github", headers={"X-GitHub-Event": name}).status_code == 200
-    box.settle()
+    with box.faults.hold("machines"):  # Each run is started. To finish them would add nothing.
+        box.settle()
+    routed = [each for each in box.client.deliveries.list(status="routed") if len(each.runs) == 1]
     # A few samples are the same bytes, which is one signed request.
-    assert sorted(seen) == sorted({json.dumps(event) for _, event in samples})
-    assert len(seen) > 300
-    assert [each.status for each in box.client.deliveries.list()] == ["routed"] * len(seen)
+    distinct = {json.dumps(event) for _, event in samples}
+    assert sorted(json.dumps(each.event) for each in routed) == sorted(distinct)
+    assert len(distinct) > 300

@@ -129,13 +129,29 @@ def test_a_filter_that_says_no_or_fails_leaves_the_waiter_open(start):
     assert [each.waiter for each in delivery.waiters] == [waiter.id]
 
 
-def test_the_first_delivery_wins(start):
+@pytest.mark.parametrize("match", [PR, None])
+def test_the_first_delivery_to_arrive_wins_though_it_is_routed_last(start, match):
     box = start()
-    waiter = box.client.webhooks.expect("hub", PR)
-    ids = [post(box, {"number": 42, "n": n}).json["id"] for n in range(4)]
+    waiter = box.client.webhooks.expect("hub", match, filter="event.n > 0")
     box.settle()
-    took = [id for id in ids if box.client.deliveries.get(id).status == "routed"]
-    assert took == [box.client.tokens.get(waiter.id).output["id"]]
+    ids = [post(box, {"number": 42, "n": n}, url=waiter.callback_url).json["id"] for n in range(4)]
+    held = []
+    box.faults.deliver("stream", lambda batch: held.extend(batch[:-1]) or batch[-1:], times=1)
+    box.settle()
+    assert box.client.tokens.get(waiter.id).output["id"] == ids[1]
+    box.faults.deliver("stream", lambda batch: held + batch, times=1)
+    deliver(box, {})
+    statuses = [box.client.deliveries.get(id).status for id in ids]
+    assert statuses == ["unmatched", "routed", "unmatched", "unmatched"]
+
+
+@pytest.mark.parametrize("timeout", ["60d", None])
+def test_an_extended_waiter_still_hears(start, timeout):
+    box = start()
+    waiter = box.client.webhooks.expect("hub", PR, timeout="1h")
+    box.client.tokens.extend(waiter.id, timeout)
+    box.advance("50d")
+    assert deliver(box, {"number": 42}).status == "routed"
 
 
 def test_a_late_delivery_loses_though_the_timer_has_not_fired(start, waits):
@@ -318,7 +334,7 @@ def test_a_bad_waiter_is_refused_and_not_made(start, monkeypatch):
     expect("hub", PR)
     with pytest.raises(TooLarge, match="sets of paths"):
         expect("hub", {"event.id": 1})
-    box.advance("3d")
+    box.advance("4d")
     expect("hub", {"event.id": 1})
 
 
@@ -335,7 +351,7 @@ def test_matching_reads_the_same_however_many_others_wait(start):
         assert status(box, waiter) == "completed"
         return sorted((call.operation, len(str(call.reply)) // 100) for call in calls)
 
-    assert reads(3) == reads(300)
+    assert reads(3) == reads(100)
 
 
 @pytest.mark.parametrize("fault", [None, "crash", "repeat"])

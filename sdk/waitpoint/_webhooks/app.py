@@ -41,7 +41,7 @@ class Endpoints(Workflows):
     def workflow(self, fn: F, /) -> F: ...
     @overload
     def workflow(
-        self, *, on: Endpoint | str | list[Endpoint] | None = None, filter: str | None = None
+        self, /, *, on: Endpoint | str | list[Endpoint] | None = None, filter: str | None = None
     ) -> Callable[[F], F]: ...
     def workflow(
         self,

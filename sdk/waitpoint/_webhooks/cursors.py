@@ -11,15 +11,15 @@ from waitpoint._core.clock import MINUTE, SECOND
 from waitpoint._kit import Kit
 from waitpoint._store import Item, key_of
 from waitpoint._tokens import lifecycle
-from waitpoint._webhooks import matching, stored
+from waitpoint._webhooks import stored
 from waitpoint._webhooks.settling import SETTLED, Offer
 
 KIND = "webhook_cursor"
 JOB = "webhook-page"
 
 # One page a second. The lowest Step Functions quotas refill at 300 SendTaskSuccess calls and 800
-# transitions a second, and a run that wakes and ends makes four transitions.
-FANOUT_PAGE = 200
+# transitions a second. Waking a run takes up to two such calls, and four transitions to its end.
+FANOUT_PAGE = 125
 LOOK_BACK_PAGE = 50
 
 
@@ -53,6 +53,7 @@ def next_page(kit: Kit, job: dict[str, Any]) -> None:
     cursor = kit.table.get(key)
     if cursor is None or cursor["after"] != job["after"]:
         return  # a repeat of a job that is done
+    fields: Item
     if "waiter" in cursor:
         after = _look_back_page(kit, lifecycle.load(kit, cursor["waiter"]), cursor["after"])
         fields = {"after": after}
@@ -95,7 +96,7 @@ def _look_back_page(kit: Kit, waiter: Item, after: str) -> str | None:
     positions = [row["sk"] for row in islice(rows, LOOK_BACK_PAGE)]
     for item in kit.table.follow(stored.key(each.partition("#")[2]) for each in positions):
         offer = Offer(kit, item)
-        if matching.lookup_for(offer.delivery, waiter["match"]) == waiter["lookup"]:
+        if offer.is_for(waiter):
             offer.to([waiter])
             if offer.tally[SETTLED]:
                 return None

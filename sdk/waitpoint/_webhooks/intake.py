@@ -46,7 +46,8 @@ def receive(kit: Kit, endpoint: str, request: Request, own: tuple[str, str] | No
     try:
         return _accept(kit, _read(kit, address), request, address)
     except Refused as refused:
-        telemetry.log("request refused", endpoint=endpoint, reason=refused.reason)
+        name, metric = kit.settings.name, {"RejectedWebhooks": 1}
+        telemetry.measure("request refused", name, metric, endpoint=endpoint, reason=refused.reason)
         refusals.count(kit, endpoint, refused.reason)
         raise
 

@@ -1,6 +1,6 @@
 """What follows, through the stream, from a stored delivery and from a waiter's start and end."""
 
-from waitpoint._core import ids, telemetry
+from waitpoint._core import telemetry
 from waitpoint._kit import Kit
 from waitpoint._store import ABSENT, Item, key_of
 from waitpoint._tokens import lifecycle, outbox
@@ -18,8 +18,8 @@ def delivery_changed(kit: Kit, old: Item | None, new: Item) -> None:
     item, endpoint = endpoints.read_with_delivery(kit, key_of(new))
     if item is None or "routed" in item:
         return
-    outcome = _route(kit, item, endpoint)
-    kit.table.update(key_of(item), outcome | {"routed": kit.clock.now()}, when={"routed": ABSENT})
+    outcome = _route(kit, item, endpoint) | {"routed": kit.clock.now(), "open": None}
+    kit.table.update(key_of(item), outcome, when={"routed": ABSENT})
     telemetry.log("delivery routed", delivery=item["pk"], endpoint=item["endpoint"])
 
 
@@ -27,6 +27,8 @@ def waiter_changed(kit: Kit, old: Item | None, new: Item) -> None:
     outbox.changed(kit, old, new)
     if old is None and "since" in new:
         cursors.look_back(kit, new)
+    if old and "lookup" in new and old.get("deadline") != new.get("deadline"):
+        waiters.extended(kit, new)
     if old is None or old["status"] == new["status"]:
         return
     if delivery := new.get("delivery"):
@@ -41,12 +43,12 @@ def waiter_changed(kit: Kit, old: Item | None, new: Item) -> None:
 
 def _route(kit: Kit, item: Item, endpoint: Endpoint | None) -> Item:
     """The fields that record what became of a delivery. All of it is safe to repeat."""
-    if (first := _claim(kit, item)) != item["pk"]:
+    if (first := stored.claim(kit, item)) != item["pk"]:
         return {"duplicate_of": first}
     offer = Offer(kit, item)
     if "waiter" in item:
         waiter = kit.table.get(lifecycle.key(item["waiter"]))
-        offer.to([waiter] if waiter and stored.is_addressed_to(waiter, item) else [])
+        offer.in_turn([waiter] if waiter and offer.is_for(waiter) else [])
         return _from_waiters(offer, "its URL is no waiter's")
 
     chosen = list(endpoint.subscribers.values()) if endpoint else []
@@ -54,15 +56,6 @@ def _route(kit: Kit, item: Item, endpoint: Endpoint | None) -> Item:
     scope = None if item.get("unfiltered") else offer.scope
     outcome = {"outcomes": subscribers.hand_out(kit, chosen, offer.delivery, scope)}
     return outcome if "replay_of" in item else outcome | _to_waiters(kit, offer)
-
-
-def _claim(kit: Kit, item: Item) -> str:
-    """The id of the first delivery to claim this provider's id."""
-    if "retry_key" not in item:
-        return str(item["pk"])
-    pk = "claim#" + ids.digest(item["endpoint"], item.get("proof"), item["retry_key"])[:32]
-    claim = {"pk": pk, "sk": "claim", "delivery": item["pk"], "expires": item["expires"]}
-    return str(kit.table.create(claim).item["delivery"])
 
 
 def _to_waiters(kit: Kit, offer: Offer) -> Item:

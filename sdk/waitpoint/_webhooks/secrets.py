@@ -5,11 +5,14 @@ a warm process keeps its value.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
+from botocore.exceptions import ClientError
+
 from waitpoint._core import durations, ids
-from waitpoint._core.aws import ignoring
+from waitpoint._core.aws import error_code, ignoring
 from waitpoint._core.clock import DAY, to_datetime
 from waitpoint._core.durations import Duration
 from waitpoint._kit import Kit
@@ -17,7 +20,7 @@ from waitpoint._store import Item, Key
 from waitpoint._tokens.door import Door
 from waitpoint._webhooks import endpoints
 from waitpoint._webhooks.algorithms import check_secret
-from waitpoint.errors import InvalidInput, NotFound, TooLarge, Unavailable
+from waitpoint.errors import InvalidInput, NotAllowed, NotFound, TooLarge, Unavailable
 
 MAX_BYTES = 4096  # a standard parameter
 MAX_OVERLAP = 30 * DAY
@@ -49,13 +52,19 @@ class Secrets(Door):
 
         now, old = kit.clock.now(), kit.table.get(key(name))
         previous = {"previous": old["version"], "previous_until": now + span} if old else {}
-        if old and _value(kit, old, old["version"]) == value:
+        with _permitted(name):
+            current = old and _value(kit, old, old["version"])
+        if old and current == value:
             # The same value again is no rotation, but it may cut the last one's overlap short.
             until = min(old.get("previous_until", 0), now + span)
             return self._info(kit.table.update(key(name), {"previous_until": until}).item)
-        reply = kit.aws("ssm").put_parameter(
-            Name=kit.settings.secrets_path + name, Value=value, Type="SecureString", Overwrite=True
-        )
+        with _permitted(name):
+            reply = kit.aws("ssm").put_parameter(
+                Name=kit.settings.secrets_path + name,
+                Value=value,
+                Type="SecureString",
+                Overwrite=True,
+            )
         fields = {"version": reply["Version"], "set_at": now, **previous}
         return self._info(kit.table.update(key(name), fields, upsert=True).item)
 
@@ -66,13 +75,11 @@ class Secrets(Door):
     def delete(self, name: str) -> None:
         """Remove a secret, and the one before it. Its endpoint then refuses everything."""
         kit, name = self._kit, ids.name(name, "A secret's name")
-        found = kit.table.get(key(name))
-        kit.table.delete(key(name))
-        with ignoring("ParameterNotFound"):
-            kit.aws("ssm").delete_parameter(Name=kit.settings.secrets_path + name)
-            return
-        if not found:
+        if kit.table.get(key(name)) is None:
             raise NotFound(f"There is no secret {name!r}. See `waitpoint secrets list`.")
+        with _permitted(name), ignoring("ParameterNotFound"):
+            kit.aws("ssm").delete_parameter(Name=kit.settings.secrets_path + name)
+        kit.table.delete(key(name))
 
     def _info(self, item: Item) -> SecretInfo:
         until = to_datetime(item["previous_until"]) if _overlaps(self._kit, item) else None
@@ -92,6 +99,19 @@ def accepted(kit: Kit, item: Item | None) -> list[str]:
     if values[0] is None:
         raise Unavailable(f"The secret {item['sk']!r} cannot be read. If this lasts, set it again.")
     return [value for value in values if value is not None]
+
+
+@contextmanager
+def _permitted(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if error_code(error) != "AccessDeniedException":
+            raise
+        raise NotAllowed(
+            f"This AWS identity may not change the secret {name!r}; grant_client does not allow "
+            "it. Run `waitpoint secrets` with an operator's credentials."
+        ) from None
 
 
 def _overlaps(kit: Kit, item: Item) -> bool:

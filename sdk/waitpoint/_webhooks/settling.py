@@ -7,11 +7,14 @@ from waitpoint._core.aws import each
 from waitpoint._kit import Kit
 from waitpoint._store import Item
 from waitpoint._tokens import lifecycle
-from waitpoint._webhooks import stored
+from waitpoint._webhooks import matching, stored
 from waitpoint._webhooks.filters import ExpressionFailed, Scope
 
 SETTLED = "settled"
 _ENDED = "had already ended"
+
+# How many earlier deliveries one delivery will look at before it takes its own turn.
+MAX_AHEAD = 100
 
 
 class Offer:
@@ -31,8 +34,35 @@ class Offer:
         found = [row["sk"] for row in islice(rows, size + 1)]
         waiters = self._kit.table.get_many(map(lifecycle.key, found[:size])).values()
         # A pointer may be left from a call that lost its idempotency key to another match.
-        self.to([waiter for waiter in waiters if waiter.get("lookup") == lookup])
+        matched = [waiter for waiter in waiters if waiter.get("lookup") == lookup]
+        if after:  # By now, whatever arrived sooner has been routed.
+            self.to(matched)
+        else:
+            self.in_turn(matched)
         return found[size - 1] if len(found) > size else None
+
+    def is_for(self, waiter: Item) -> bool:
+        """Whether it came to this waiter's own URL, or has the values of its match."""
+        if "waiter" in self.item:
+            return stored.is_addressed_to(waiter, self.item)
+        if "replay_of" in self.item or "match" not in waiter:
+            return False
+        return bool(matching.lookup_for(self.delivery, waiter["match"]) == waiter["lookup"])
+
+    def in_turn(self, waiters: list[Item]) -> None:
+        """As `to`, after any delivery that arrived sooner: the stream keeps no order among them."""
+        if pending := [waiter for waiter in waiters if waiter["status"] == lifecycle.PENDING]:
+            kit, item = self._kit, self.item
+            since = min(map(_listening_since, pending))
+            ahead = stored.unrouted(kit, item["endpoint"], since, item["created"] - 1)
+            for other in islice(ahead, MAX_AHEAD):
+                offer = Offer(kit, other)
+                wanting = [waiter for waiter in pending if offer.is_for(waiter)]
+                if wanting and stored.claim(kit, other) == other["pk"]:
+                    offer.to(wanting)
+                    if offer.tally[SETTLED] == len(pending):
+                        break
+        self.to(waiters)
 
     def to(self, waiters: list[Item]) -> None:
         verdicts = [self._verdict(waiter) for waiter in waiters]
@@ -57,7 +87,7 @@ class Offer:
         """Why this waiter does not take the delivery, if it does not."""
         if waiter["status"] != lifecycle.PENDING:
             return SETTLED if waiter.get("delivery") == self.delivery.id else _ENDED
-        if self.item["created"] <= waiter.get("since", waiter["created"]):
+        if self.item["created"] <= _listening_since(waiter):
             return "began to wait after it arrived"
         try:
             if "filter" not in waiter or self.scope.passes(waiter["filter"]):
@@ -67,3 +97,7 @@ class Offer:
             why = str(error)[:400]
         self.filtered = True
         return f"turned it down: the filter {why}"
+
+
+def _listening_since(waiter: Item) -> int:
+    return int(waiter["since" if "since" in waiter else "created"])

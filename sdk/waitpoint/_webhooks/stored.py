@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from waitpoint._core import values
+from waitpoint._core import ids, values
 from waitpoint._core.clock import DAY, SECOND, to_datetime
 from waitpoint._kit import Kit
 from waitpoint._store import Item, Key, Packed, Written, listing
@@ -57,7 +57,7 @@ def create(kit: Kit, id: str, endpoint: str, fields: Item) -> Written:
             "endpoint": endpoint,
             "created": now,
             "expires": expiry(kit, now),
-            **listing(list_name(endpoint), id),
+            **listing(list_name(endpoint), id, is_open=True),
             **fields,
         }
     )
@@ -83,6 +83,21 @@ def is_addressed_to(waiter: Item, item: Item) -> bool:
     """Whether a delivery came to this waiter's own URL."""
     same_endpoint = waiter.get("endpoint") == item["endpoint"]
     return same_endpoint and hmac.compare_digest(waiter.get("proof", ""), item["proof"])
+
+
+def claim(kit: Kit, item: Item) -> str:
+    """The id of the first delivery to claim this provider's id."""
+    if "retry_key" not in item:
+        return str(item["pk"])
+    pk = "claim#" + ids.digest(item["endpoint"], item.get("proof"), item["retry_key"])[:32]
+    mine = {"pk": pk, "sk": "claim", "delivery": item["pk"], "expires": item["expires"]}
+    return str(kit.table.create(mine).item["delivery"])
+
+
+def unrouted(kit: Kit, endpoint: str, since: int, until: int) -> Iterator[Item]:
+    """An endpoint's deliveries that wait to be routed, oldest first. The index may lag."""
+    name = list_name(endpoint)
+    return kit.table.listed(name, open_only=True, since=since, until=until, oldest_first=True)
 
 
 def note_settled(kit: Kit, id: str, waiter: str, run: str | None) -> None:

@@ -73,16 +73,21 @@ def prepare(
 
 def create(kit: Kit, id: str, fields: Item, key_version: str | None, **more: object) -> Written:
     """`key_version` is that of the link key, for a waiter with a URL of its own."""
-    item = lifecycle.draft(id, KIND, listed="token", **fields, **more)
+    item = lifecycle.draft(id, KIND, listed="token", **(fields | more))
     if key_version:
         secret = _secret(kit, id, key_version)
         item |= {"key_version": key_version, "proof": proofs.fingerprint(secret)}
     else:
         item["lookup"] = matching.lookup(item["endpoint"], item["match"])
         # The pointer first: one that leads nowhere is harmless, and a waiter without one is deaf.
-        expires = item["deadline"] and (item["deadline"] + DAY) // SECOND
-        kit.table.put({"pk": item["lookup"], "sk": id, "expires": expires})
+        _point_to(kit, item)
     return kit.table.create(item)
+
+
+def extended(kit: Kit, item: Item) -> None:
+    """Keep a waiter findable until its new deadline. It has a day's grace from the old one."""
+    _register_paths(kit, item["endpoint"], sorted(item["match"]), item.get("deadline"))
+    _point_to(kit, item)
 
 
 def own_url(kit: Kit, endpoint: str, id: str, key_version: str | None) -> str | None:
@@ -94,10 +99,15 @@ def path_sets(kit: Kit, endpoint: str, at: int) -> list[list[str]]:
     return [row["paths"] for row in kit.table.query(f"paths#{endpoint}") if row["until"] > at]
 
 
+def _point_to(kit: Kit, item: Item) -> None:
+    expires = item.get("deadline") and (item["deadline"] + DAY) // SECOND
+    kit.table.put({"pk": item["lookup"], "sk": item["pk"], "expires": expires})
+
+
 def _register_paths(kit: Kit, endpoint: str, paths: list[str], deadline: int | None) -> None:
     key = f"paths#{endpoint}", ids.digest(*paths)[:32]
     # In whole days, so that a busy endpoint writes this item once a day and not for each waiter.
-    until = _NEVER if deadline is None else (deadline // DAY + 1) * DAY
+    until = _NEVER if deadline is None else (deadline // DAY + 2) * DAY
     if kit.cache.get(key, 0) >= until:
         return
     fields = {"until": until, "expires": None if deadline is None else (until + DAY) // SECOND}
