@@ -18,7 +18,7 @@ from waitpoint.errors import InvalidInput, NotAllowed, StaleVersion, TooLarge
 
 MAX_NOTE = 2000
 # An item holds 400 KB. Stopping here leaves room for a decision, whatever came before it.
-_MAX_ITEM_BYTES = 280_000
+_MAX_ITEM_BYTES = 200_000
 _OUTCOMES = {"approve": "approved", "reject": "rejected", "request_changes": "changes_requested"}
 
 
