@@ -128,8 +128,9 @@ def _request(kit: Kit, item: Item, to: str, why: str) -> EmailMessage:
 
 
 def _compose(kit: Kit, to: str, details: display.Node | None = None, **parts: str) -> EmailMessage:
-    html = render(kit, "mail.html", details=details, **parts)
-    if details and len(html.encode()) > MAX_HTML:
+    fits = not details or len(display.as_text(details)) < MAX_HTML  # spares a long render
+    html = render(kit, "mail.html", details=details, **parts) if fits else ""
+    if details and (not fits or len(html.encode()) > MAX_HTML):
         parts["lede"] += " The details are too long for a mail. They are all on the page."
         return _compose(kit, to, None, **parts)
     name, sender = parseaddr(kit.settings.sender or "")

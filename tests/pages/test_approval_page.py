@@ -1,6 +1,8 @@
 import base64
 import json
 import re
+import subprocess
+import sys
 from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
@@ -181,12 +183,30 @@ def test_hidden_characters_cannot_disguise_a_value(box, http):
         assert not re.search("[\u202e\u200b]", text)
 
 
+def test_images_load_unless_a_model_wrote_their_address(box, http):
+    details = {"scan": "https://example.com/a.png?data=1", "dot": "data:image/gif;base64,R0lG"}
+    approval, link = ask(box, details=details)
+    assert Page(http.get(link)).values("src") == list(details.values())
+    assert Page(text_of(box.mail[-1], "html")).values("src") == []
+    box.kit.table.update((approval, "token"), {"by_model": True})
+    shown = Page(http.get(link))
+    assert shown.values("src") == [details["dot"]]
+    assert details["scan"] in shown.text
+
+
 def test_the_largest_details_are_shown_whole(box, http):
     text = "'" * 520_000 + "end"
     _, link = ask(box, details={"text": text + text}, editable="text")
     shown = Page(http.get(link))
     assert text + text in shown.text
     assert "too long for a mail" in text_of(box.mail[-1])
+
+
+def test_a_decision_waits_for_no_templates_or_form_code():
+    code = "import sys, waitpoint_functions.pages.approval; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "waitpoint._approvals.deciding" in loaded
+    assert not {"jinja2", "authlib", "waitpoint_functions.pages.forms"} & set(loaded)
 
 
 def test_pages_cannot_be_framed_cached_or_scripted(box, http):

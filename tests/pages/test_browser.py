@@ -63,7 +63,7 @@ def test_sign_in_open_the_inbox_edit_an_amount_and_approve(box, page, inspect):
     page.get_by_label("Amount").fill("1,234")
     page.get_by_label("Amount").press("Enter")  # decides nothing, and removes no row
     press(page, "Add to Lines")
-    press(page, "Remove Lines 2")
+    press(page, "Remove Lines #2")
     press(page, "Approve")
     assert "can be read in two ways" in page.get_by_role("alert").inner_text()
     assert page.evaluate("scrollY") == 0

@@ -134,6 +134,7 @@ def test_a_form_asks_for_typed_input(box, http):
         "leaves_on": "2031-03-25",
         "insured": False,
         "comment": None,
+        "stops": [],
     }
 
 

@@ -42,7 +42,8 @@ class Shipment(BaseModel):
     cost: Decimal = Field(description="Including tax.")
     leaves_on: date
     insured: bool = False
-    comment: str | None = None
+    comment: str | None
+    stops: list[str]
 
 
 class Review(BaseModel):

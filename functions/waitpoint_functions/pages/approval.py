@@ -175,6 +175,8 @@ class _Visit:
             outcome=None if is_open else wording.outcome(item),
             notice=notice,
             details=has_details and display.layout(approval.details, approval.details_schema),
+            # Loading an address that a model wrote would send data out before anyone approved.
+            load_images=not item.get("by_model"),
             editors=list(dict.fromkeys(editors)),
             votes=votes,
             agreed=wording.agreed(votes),

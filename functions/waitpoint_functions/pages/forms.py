@@ -33,7 +33,7 @@ class Control:
     name: str
     path: str  # as errors name it, by position
     label: str
-    widget: str = "text"  # or "number", "long", "json", "select", "group", "rows"
+    widget: str = "text"  # or "number", "date", "long", "json", "select", "group", "rows"
     value: Any = None
     changed: bool = False
     text: str = ""
@@ -61,6 +61,7 @@ class Form:
         self, details: Any, schema: Schema | None, editable: list[str], posted: Mapping[str, str]
     ) -> None:
         self._posted = posted
+        self._details = details
         self.controls: list[Control] = []
         for path in editable:
             shape, value, labels = Shape.of(schema, details), details, []
@@ -74,7 +75,14 @@ class Form:
 
     @property
     def edits(self) -> dict[str, Any]:
-        return {control.path: control.value for control in self.controls if control.changed}
+        def is_answer(control: Control) -> bool:
+            # In a form that is filled in from nothing, a blank or an empty list may be the answer.
+            is_new = (
+                isinstance(self._details, dict) and control.path.split(".")[0] not in self._details
+            )
+            return control.changed or (is_new and (control.optional or control.value is not None))
+
+        return {control.path: control.value for control in self.controls if is_answer(control)}
 
     @property
     def faults(self) -> list[Control]:
@@ -123,6 +131,8 @@ class Form:
             control.choices = [""] * (old is None or shape.nullable) + list(map(_spell, options))
         elif shape.kind in ("decimal", "integer", "number"):
             control.widget = "number"
+        elif shape.kind == "date":
+            control.widget = "date"
         elif "\n" in control.text or max(len(shown), shape.node.get("maxLength", 0)) > 120:
             control.widget = "long"
         if control.changed:
@@ -178,7 +188,7 @@ class Form:
                 part = _like(member(old, 0) or {})
             names = f"{control.name}.{row}", f"{control.path}.{position}"
             control.children.append(
-                self._build(*names, f"{control.label} {position + 1}", part, inner)
+                self._build(*names, f"{control.label} #{position + 1}", part, inner)
             )
         control.changed |= any(child.changed for child in control.children)
         if control.rows or old is not None or not shape.nullable:

@@ -69,7 +69,9 @@ def _vouched(claims: dict[str, Any]) -> bool:
     """Where people can type their own address, an unverified one would let them be anyone."""
     # Cognito writes the claim as text, and Entra ID calls it xms_edov.
     verified = claims.get("email_verified", claims.get("xms_edov"))
-    return isinstance(claims.get("email"), str) and verified in (True, "true")
+    # What was verified is the text as it stands, not an address that can be read out of it.
+    email = str(claims.get("email", ""))
+    return verified in (True, "true") and "@" in email and email_address(email) == email.lower()
 
 
 def _client_secret() -> str | None:

@@ -54,7 +54,8 @@ def page(kit: Kit, template: str, status: int = 200, **context: Any) -> Response
         "x-robots-tag": "noindex, nofollow",
         "strict-transport-security": "max-age=31536000",
     }
-    return Response(render(kit, template, style=style, **context), status, headers)
+    context |= {"style": style, "has_inbox": kit.settings.sender or kit.settings.oidc}
+    return Response(render(kit, template, **context), status, headers)
 
 
 def message(kit: Kit, status: int, heading: str, text: str, **context: Any) -> Response:

@@ -118,7 +118,12 @@ def wanted_approval(fields: Mapping[str, str]) -> str:
 
 
 def _form(kit: Kit, status: int, approval_id: str, email: str = "", error: str = "") -> Response:
-    context = {"approval_id": approval_id, "email": email, "error": error}
+    context = {
+        "approval_id": approval_id,
+        "email": email,
+        "error": error,
+        "was_answer": status == 403,
+    }
     return page(kit, "sign_in.html", status, method=sessions.method(kit), **context)
 
 

@@ -44,8 +44,12 @@ class Image:
     url: str  # https, or the picture itself as a data: URL
 
     @property
+    def is_remote(self) -> bool:
+        return not self.url.startswith("data:")
+
+    @property
     def caption(self) -> str:
-        return "(embedded image)" if self.url.startswith("data:") else self.url
+        return self.url if self.is_remote else "(embedded image)"
 
 
 @dataclass(frozen=True)
