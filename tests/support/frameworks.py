@@ -300,6 +300,9 @@ class Cold(Adapter):
     def tools(self):
         return self._new().tools()
 
+    def validate(self, tool, arguments):
+        return self._new().validate(tool, arguments)
+
     async def start(self, turn, state, messages):
         return await self._new().start(turn, state, messages)
 

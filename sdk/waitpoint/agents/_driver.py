@@ -17,7 +17,7 @@ from waitpoint._store import Item
 from waitpoint.agents import _conversations, _questions
 from waitpoint.agents._adapter import Adapter
 from waitpoint.agents._gates import Gate, Policy
-from waitpoint.agents._messages import Message, Part, TextPart, to_json
+from waitpoint.agents._messages import Answer, Message, Part, TextPart, to_json
 from waitpoint.agents._progress import Progress
 from waitpoint.agents._turn import Context, Turn, setting, this_turn
 from waitpoint.errors import InvalidInput, WaitpointError
@@ -123,20 +123,22 @@ class Driver:
                 return Outcome(list(progress.parts.values()))
             number += 1
 
-    def _ask(self, key: str, progress: Progress) -> dict[str, Any]:
+    def _ask(self, key: str, progress: Progress) -> dict[str, Answer]:
         run, asked = self.run, {}
         for place, (path, request) in enumerate(progress.held.items()):
+            if request.repeat:
+                continue
             question = _questions.question(run, self.agent, path, request, self.post_to)
             asked[path] = run._request(question, key=f"{key}/approval#{place}")
             progress.call(path).approval = asked[path].id
         journal = _Journal(run)
-        if journal.get(f"{key}/paused") is None:
+        if asked and journal.get(f"{key}/paused") is None:
             with run._engine:
                 run._go_live()
                 self.publish({"status": "waiting", "pause": key}, list(progress.parts.values()))
             journal.put(f"{key}/paused", True)
         decisions = run.wait_all(*asked.values())
-        return {
+        return dict.fromkeys(progress.held, Answer(outcome="rejected")) | {
             path: _questions.answer(progress.held[path], decision)
             for path, decision in zip(asked, decisions, strict=True)
         }

@@ -81,6 +81,8 @@ class Request(Stored):
     post_to: list[str]
     tags: list[str]
     terms: dict[str, Any]
+    #: A person has refused this before, so it is refused without asking.
+    repeat: bool = False
 
 
 def _for(arguments: Arguments, term: Any) -> Any:

@@ -1,6 +1,7 @@
 """What one stretch of a turn hands to the next: the reply so far, and what people have said."""
 
-import json
+import re
+from decimal import Decimal
 from typing import Any
 
 from pydantic import Field
@@ -96,4 +97,10 @@ def same(ours: Any, theirs: Any) -> bool:
         return ours.keys() == theirs.keys() and all(same(v, theirs[k]) for k, v in ours.items())
     if isinstance(ours, list) and isinstance(theirs, list):
         return len(ours) == len(theirs) and all(map(same, ours, theirs))
-    return bool(ours == theirs or (isinstance(ours, str) and ours == json.dumps(theirs)))
+    if is_decimal(ours) and type(theirs) in (int, float):
+        return Decimal(ours) == Decimal(str(theirs))
+    return bool(ours == theirs)
+
+
+def is_decimal(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value) is not None

@@ -12,7 +12,7 @@ from waitpoint._core import schemas, values
 from waitpoint.agents._conversations import SUPERSEDED
 from waitpoint.agents._gates import Arguments, Gate, Request
 from waitpoint.agents._messages import Answer
-from waitpoint.agents._progress import same
+from waitpoint.agents._progress import is_decimal, same
 from waitpoint.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def question(
     if options := _options(request):
         rest = {name: value for name, value in details.items() if name != "options"}
         return Question(title, rest, to, terms, options=options)
-    schema = request.json_schema if request.asks is None else _form(request.asks)
+    schema = _for_editing(request) if request.asks is None else _form(request.asks)
 
     def check(edited: Arguments) -> Arguments:
         """Runs on the worker while a door waits, so that the approver hears of a bad edit."""
@@ -79,6 +79,18 @@ def _options(request: Request) -> list[str]:
     if not request.asks or request.asks.get("type") != "string" or not isinstance(options, list):
         return []
     return list(dict.fromkeys(each for each in options if isinstance(each, str) and each.strip()))
+
+
+def _for_editing(request: Request) -> dict[str, Any]:
+    """A tool's schema gives a Decimal as "a number or any text". Forms need to know better."""
+    fields = dict(request.json_schema.get("properties", {}))
+    for name, field in fields.items():
+        kinds = [choice.get("type") for choice in field.get("anyOf", ())]
+        if kinds == ["number", "string"] and is_decimal(request.arguments.get(name)):
+            bounds = {key: str(value) for key, value in field["anyOf"][0].items()}
+            prose = {key: value for key, value in field.items() if key != "anyOf"}
+            fields[name] = prose | bounds | {"type": "string", "format": "decimal"}
+    return {"additionalProperties": True, **request.json_schema, "properties": fields}
 
 
 def _form(asks: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 from waitpoint._core import ids
 from waitpoint.agents import _wording
-from waitpoint.agents._gates import Arguments, Call, Policy
+from waitpoint.agents._gates import INTERRUPT, Arguments, Call, Policy
 from waitpoint.agents._messages import Answer, Part, TextPart, ToolPart, as_text, to_json
 from waitpoint.agents._progress import MAX_REFUSALS, Decided, Progress
 from waitpoint.errors import WaitpointError
@@ -197,7 +197,12 @@ class Turn:
         """Ask about a call that the framework paused on by itself."""
         key = self._key(call.id)
         if key not in self.progress.held and not self.progress.holds_under(key):
-            self._hold(key, call, call.arguments, call.final(call.arguments))
+            arguments = call.final(call.arguments)
+            repeat = call.tool != INTERRUPT and self.progress.was_refused(call.tool, arguments)
+            if repeat:
+                self._count_repeat(key, call)
+            self._hold(key, call, call.arguments, arguments)
+            self.progress.held[key].repeat = repeat
 
     @property
     def paused(self) -> bool:
@@ -295,7 +300,10 @@ class Turn:
             if self._covers(decided, call, arguments) if decided else not holds:
                 return given, arguments
         if self.progress.was_refused(call.tool, arguments):
-            self._refuse_repeat(key, call, arguments)
+            self._count_repeat(key, call)
+            part = self._part(key, call.tool, arguments)
+            part.state, part.result = "refused", _wording.REPEATED
+            raise Refused(_wording.REPEATED)
         self._hold(key, call, given, arguments)
         raise Held
 
@@ -308,14 +316,12 @@ class Turn:
         asked, terms = decided.request, self._policy.request(call, arguments, arguments)
         return set(asked.to) <= set(terms.to) and terms.quorum <= asked.quorum
 
-    def _refuse_repeat(self, key: str, call: Call, arguments: Arguments) -> NoReturn:
+    def _count_repeat(self, key: str, call: Call) -> None:
         repeats = self.progress.repeats
         repeats += [key] if key not in repeats else []
-        if len(repeats) > MAX_REFUSALS * len(self.progress.decided):
+        asked = sum(not each.request.repeat for each in self.progress.decided.values())
+        if len(repeats) > MAX_REFUSALS * asked:
             self.fail(f"kept calling {call.tool!r} after a person had refused it")
-        part = self._part(key, call.tool, arguments)
-        part.state, part.result = "refused", _wording.REPEATED
-        raise Refused(_wording.REPEATED)
 
     def _hold(self, key: str, call: Call, given: Arguments, arguments: Arguments) -> None:
         with self._fatally():

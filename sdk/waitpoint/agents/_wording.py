@@ -39,6 +39,8 @@ def _person(answer: Answer) -> str:
 def refusal(answer: Answer) -> str:
     reason = f"Their reason: {_quoted(answer.note)}." if answer.note else "They gave no reason."
     match answer.outcome:
+        case "rejected" if answer.by is None:
+            return REPEATED
         case "rejected":
             return (
                 f"{_person(answer)} refused this call, so it did not run. {reason} {_DO_NOT_REPEAT}"

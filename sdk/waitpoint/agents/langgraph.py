@@ -76,14 +76,16 @@ class LangGraph(Adapter):
 
     async def resume(self, turn: Turn, state: Any) -> Reply:
         values: dict[str, Any] = {}
+        saved = turn.saved() or state
         for id, kind in state["interrupts"].items():
+            # An answer that was taken before a crash would now go to the next `interrupt()`.
+            if saved["open"].count(id) < state["open"].count(id):
+                continue
             answer = turn.answer(id)
             if kind == "question" and answer is not None and not answer:
                 turn.fail(f"asked a question that got no answer ({answer.outcome})")
             values[id] = answer.value if answer and kind == "question" else answer
-        return await self._run(
-            turn, turn.saved() or state, Command(resume=values) if values else None
-        )
+        return await self._run(turn, saved, Command(resume=values) if values else None)
 
     async def _run(self, turn: Turn, state: Any, input: Any) -> Reply:
         saver = _Saver(turn, state, self._prune)
@@ -200,7 +202,11 @@ class _Saver(InMemorySaver):
             tables["blobs"] = {k: v for k, v in tables["blobs"].items() if k[1:] in versions}
             tables["writes"] = {k: v for k, v in tables["writes"].items() if k[2] in spaces[k[1]]}
         packed = ormsgpack.packb(tables | {"storage": spaces}, option=ormsgpack.OPT_NON_STR_KEYS)
-        return {"tables": b64encode(packed).decode(), "marks": dict(self.marks)}
+        # An interrupt is open once in each graph that it has passed up through.
+        writes = (write for row in tables["writes"].values() for write in row.values())
+        raised = (self.serde.loads_typed(w[2]) for w in writes if w[1] == "__interrupt__")
+        still = [item.id for items in raised for item in items]
+        return {"tables": b64encode(packed).decode(), "marks": dict(self.marks), "open": still}
 
 
 def _wrap(node: Any) -> None:

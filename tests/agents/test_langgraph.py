@@ -1,0 +1,100 @@
+import operator
+from typing import Annotated, TypedDict
+
+import pytest
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import interrupt
+
+from support.agents import LOOKUP, REFUND, calls_then_report
+from support.frameworks import Spec, langchain_model
+from waitpoint.agents import Gate
+from waitpoint.agents.langgraph import LangGraph
+
+
+class State(TypedDict):
+    log: Annotated[list, operator.add]
+
+
+def graph_of(**nodes):
+    graph = StateGraph(State)
+    for name, node in nodes.items():
+        graph.add_node(name, node).add_edge(START, name)
+    return graph.compile()
+
+
+def adapter(graph):
+    return LangGraph(
+        graph, input=lambda _: {"log": []}, output=lambda s: " ".join(sorted(s["log"]))
+    )
+
+
+@pytest.mark.parametrize("crash_at", [None, 0, 1, 2, 3])
+def test_an_answered_question_in_a_parallel_branch_is_never_asked_again(desk, crash_at):
+    def branch(name):
+        def node(state):
+            return {"log": [interrupt(f"{name}{n}?", response_schema=str) for n in (1, 2)]}
+
+        return node
+
+    desk.serve(adapter(graph_of(a=branch("a"), b=graph_of(inner=branch("b")))))
+    desk.say()
+    if crash_at is not None:
+        saves = iter(range(1000))
+        where = lambda call: b"checkpoint#" in call.body and next(saves) == crash_at  # noqa: E731
+        desk.box.faults.crash("dynamodb", "PutItem", where=where, after=True)
+    asked = []
+    while desk.pending:
+        question = desk.pending[0]
+        asked.append(question.title)
+        desk.decide("approve", question, edits={"answer": question.title.upper()})
+    assert sorted(asked) == ["a1?", "a2?", "b1?", "b2?"]
+    assert len(desk.box.mail) == 4
+    assert desk.reply == "A1? A2? B1? B2?"
+
+
+def test_an_interrupt_gains_a_timeout_and_only_a_yes_is_truthy(desk):
+    def node(state):
+        answer = interrupt({"action": "delete", "rows": 3})
+        return {"log": [f"{answer.outcome}:{bool(answer)}:{answer.details['rows']}"]}
+
+    desk.serve(
+        adapter(graph_of(node=node)), gates={"interrupt": Gate(timeout="1h", editable=["rows"])}
+    )
+    desk.say()
+    desk.box.advance("61m")
+    desk.say()
+    desk.decide("reject")
+    desk.say()
+    desk.decide("approve", edits={"rows": 2})
+    assert desk.reply == "approved:True:2 rejected:False:3 timed_out:False:3"
+
+
+def test_a_typed_question_that_expires_ends_the_turn(desk):
+    node = lambda state: {"log": [str(interrupt("Sure?", response_schema=bool))]}  # noqa: E731
+    desk.serve(adapter(graph_of(node=node)))
+    desk.say()
+    desk.box.advance("25h")
+    assert "got no answer (timed_out)" in desk.conversation.error
+
+
+def test_a_plain_tool_node_runs_each_call_once_and_an_approval_answers_no_interrupt(desk):
+    def wipe(table: str) -> str:
+        """Wipe a table."""
+        return "wiped" if interrupt("Really?") else "kept"
+
+    spec = Spec(calls_then_report(REFUND, LOOKUP, ("wipe", {"table": "t"})))
+    model = langchain_model(spec)
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_node("tools", ToolNode([*desk.tools, wipe]))
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition)
+    graph.add_edge("tools", "model")
+    desk.serve(LangGraph(graph.compile()), gates={"refund": Gate()})
+    desk.say()
+    for _ in range(3):
+        for approval in desk.pending:
+            desk.decide("reject" if approval.title == "Really?" else "approve", approval)
+    assert desk.reply == "refunded 100 | shipped | kept"
+    assert desk.ran == [("lookup", "A1"), ("refund", 100)]
+    assert (len(spec.requests), len(desk.box.mail)) == (2, 2)
