@@ -106,7 +106,7 @@ class SandboxAws(Aws):
             return AWSResponse(request.url, reply.status, reply.headers, _Body(reply.body))  # type: ignore[arg-type]
 
         def retry_at_once(**attempt: Any) -> int | None:
-            if attempt["caught_exception"] or attempt["response"][0].status_code < 400:
+            if attempt["response"] and attempt["response"][0].status_code < 400:
                 return None
             context = RetryEventAdapter().create_retry_context(**attempt)
             return 0 if conditions.is_retryable(context) else None

@@ -127,6 +127,7 @@ class Engine:
                         return
                     self._changed.wait()
             job()
+            self.faults.raise_failed()
         raise WaitpointError(f"The sandbox is still busy after {MAX_JOBS:,} jobs: something loops.")
 
     def _move_on(self, limit: int, only: str | None = None) -> bool:

@@ -49,6 +49,7 @@ class Faults:
     def __init__(self) -> None:
         self._rules: list[Rule] = []
         self._lock = threading.Lock()
+        self._failed: list[AssertionError] = []
 
     def on(
         self,
@@ -160,6 +161,12 @@ class Faults:
             batch = list(self._apply(rule, source, batch))
         return batch
 
+    def raise_failed(self) -> None:
+        """Raise the first assertion that has failed in a hook since the last look."""
+        if self._failed and not nested.get():
+            failed, self._failed = self._failed, []
+            raise failed[0]
+
     def _add(self, rule: Rule) -> Rule:
         with self._lock:
             self._rules = [*(each for each in self._rules if not each.spent), rule]
@@ -172,7 +179,13 @@ class Faults:
             if rule.spent:
                 return subject
             rule.hits += 1
-        return copy_context().run(_as_the_test, rule.action, subject)
+        try:
+            return copy_context().run(_as_the_test, rule.action, subject)
+        except AssertionError as error:
+            # A function would take this for a fault to recover from, and the test would pass.
+            if invocation.get():
+                self._failed.append(error)
+            raise
 
 
 def _as_the_test(action: Callable[[Any], Any], subject: Any) -> Any:

@@ -16,6 +16,7 @@ from werkzeug.test import Client as WsgiClient
 from werkzeug.test import TestResponse
 
 from waitpoint import App, Client
+from waitpoint._core import ids
 from waitpoint._core.clock import to_datetime
 from waitpoint._core.durations import Duration
 from waitpoint._core.settings import Settings
@@ -65,6 +66,12 @@ class Sandbox:
     ) -> None:
         if unknown := options.keys() - set(_OPTIONS):
             raise InvalidInput(f"Sandbox has no option {min(unknown)}. Use: {', '.join(_OPTIONS)}.")
+        if url and not url.startswith(("/", "http://", "https://")):
+            raise InvalidInput(
+                f"The public address {url!r} must start with https://, http:// or /."
+            )
+        origins = ids.several(options.get("allowed_origins"))
+        options["allowed_origins"] = [str(origin).rstrip("/").lower() for origin in origins]
         self.errors: list[BaseException] = []
         with ExitStack() as stack:
             self._state = State(Path(state).expanduser() if state is not None else None)
@@ -158,7 +165,9 @@ class Sandbox:
         path = parts.path + (f"?{parts.query}" if parts.query else "")
         client = WsgiClient(self.api, use_cookies=False)
         base = f"{parts.scheme}://{parts.netloc}"
-        return client.open(path, method=method, base_url=base, **options)
+        response = client.open(path, method=method, base_url=base, **options)
+        self.faults.raise_failed()
+        return response
 
     @property
     def now(self) -> datetime:

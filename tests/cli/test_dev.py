@@ -31,6 +31,7 @@ def test_a_waiting_run_outlasts_a_kill_and_new_code_is_announced(project, start_
     assert dev.read(r"Open runs +(\d+)") == "2"
     dev.approve(link)
     assert run("answered", "--wait")["result"] == "refunded"
+    assert dev.read(r"completed: (\w+)") == "refunded"
     page = dev.http.get(dev.mailbox)
     assert "Refund this order?" in page.text
     dev.http.post(page.url.join("/skip"), data={"by": "24h"}).raise_for_status()

@@ -157,3 +157,15 @@ def test_a_dead_lettered_batch_can_be_read_again_for_a_day(box):
     box.advance("25h")
     with pytest.raises(ClientError, match="TrimmedDataAccessException"):
         streams.get_shard_iterator(**position)
+
+
+def test_a_failed_assertion_in_a_hook_fails_the_test(box):
+    def hook(call):
+        assert call.operation == "Other"
+
+    box.faults.on(hook, "scheduler", times=1)
+    box.client.tokens.create(timeout="1h")
+    with pytest.raises(AssertionError, match="Other"):
+        box.settle()
+    box.settle()
+    assert len(box.schedules) == 1

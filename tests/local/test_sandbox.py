@@ -102,7 +102,11 @@ def test_another_process_reaches_it_only_by_the_secret_path(box):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"app": "app:app"}, "takes a waitpoint.App"), ({"origins": []}, "no option origins")],
+    [
+        ({"app": "app:app"}, "takes a waitpoint.App"),
+        ({"origins": []}, "no option origins"),
+        ({"url": "a.example"}, "must start with https"),
+    ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InvalidInput, match=message):

@@ -13,10 +13,11 @@ from typing import Any
 import click
 
 from waitpoint._core import ids
+from waitpoint.errors import NotFound
 from waitpoint_cli.connect import SETTINGS, STATE
 from waitpoint_cli.dev import mailbox, pages
 from waitpoint_cli.dev.project import Project
-from waitpoint_cli.output import say
+from waitpoint_cli.output import cell, say
 from waitpoint_local import Sandbox
 
 _PORT = click.IntRange(0, 65535)
@@ -64,7 +65,7 @@ def command(
     loaded = project.app if project else None
     name = loaded.name if loaded else "waitpoint"
     options: dict[str, Any] = {
-        "allowed_origins": [origin.rstrip("/") for origin in allowed_origin],
+        "allowed_origins": allowed_origin,
         "port": api_port,
         "sender": sender,
         "url": public_url,
@@ -97,6 +98,7 @@ def _greet(box: Sandbox, name: str, url: str) -> None:
 def _watch(box: Sandbox, changed: Callable[[], list[str]]) -> None:
     sent = len(box.mail)
     known: list[str] = []
+    ended = {execution.arn for execution in box.executions if execution.status != "RUNNING"}
     while True:
         time.sleep(0.25)
         for message in box.mail[sent:]:
@@ -104,6 +106,19 @@ def _watch(box: Sandbox, changed: Callable[[], list[str]]) -> None:
             say(f"Mail to {message['To']}: {message['Subject']}")
             if link := mailbox.link_in(box, message):
                 say(f"  {link}")
+        for execution in box.executions:
+            if execution.status != "RUNNING" and execution.arn not in ended:
+                ended.add(execution.arn)
+                _tell_ending(box, json.loads(execution.input)["run"])
         if (files := changed()) != known:
             known = files
             say(f"{', '.join(files)} changed. Restart to run the new code.", style="yellow")
+
+
+def _tell_ending(box: Sandbox, run_id: str) -> None:
+    # A long skip may end a run and delete it; a run may also pass to a new execution.
+    with suppress(NotFound):
+        run = box.client.runs.get(run_id)
+        if run.ended_at:
+            outcome = cell(run.error or run.result).plain[:200]
+            say(f"Run {run.id} ({run.workflow}) {run.status}" + (outcome and f": {outcome}"))

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from waitpoint import Client
+from waitpoint import Client, InvalidInput
 from waitpoint_cli.connect import with_client
 from waitpoint_cli.inputs import JSON_HELP, read_json
 from waitpoint_cli.output import json_option, print_fields, print_json, say
@@ -28,7 +28,12 @@ def command(
     The exit code is 1 if the run has failed or was cancelled.
     """
     value = None if given is None else read_json(given, "The input")
-    run = client.runs.start(name, value, idempotency_key=key)
+    try:
+        run = client.runs.start(name, value, idempotency_key=key)
+    except InvalidInput as error:
+        if given is None and key is None:
+            raise InvalidInput(f"{name} needs --input. {error}") from None
+        raise
     if wait:
         say(f"Started {run.id}. It goes on if you press Ctrl-C.", err=True)
     started = time.monotonic()

@@ -12,7 +12,7 @@ from waitpoint_local import Sandbox
 
 SHOWN = 200
 
-_OWN = "default-src 'self'; frame-ancestors 'none'"
+_OWN = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 # An email runs no script, and its links open in a tab of their own.
 _EMAIL = (
     "sandbox allow-popups allow-popups-to-escape-sandbox; default-src 'none'; "
@@ -26,9 +26,9 @@ def part(message: EmailMessage, kind: str) -> str:
 
 
 def link_in(box: Sandbox, message: EmailMessage) -> str | None:
-    """The kit's link. It is the last, as the details above it may quote any address."""
-    links = re.findall(rf"{re.escape(box.settings.url)}/[\w/-]+", part(message, "plain"))
-    return links[-1] if links else None
+    """The kit's link, from the HTML, where an address quoted in the details is not a link."""
+    found = re.search(f'href="({re.escape(box.settings.url)}/[^"]+)"', part(message, "html"))
+    return found[1] if found else None
 
 
 def create_app(box: Sandbox, name: str, changed: Callable[[], list[str]], console: bool) -> Flask:
