@@ -30,7 +30,10 @@ def with_kit(function: Callable[..., Any]) -> Callable[..., Any]:
     def command(
         stack: str | None, kit_id: str | None, region: str | None, state: Path | None, **rest: Any
     ) -> Any:
+        from botocore.exceptions import ConnectionError, HTTPClientError
+
         from waitpoint._kit import from_stack
+        from waitpoint.errors import Unavailable
 
         source = click.get_current_context().get_parameter_source("stack")
         if state and source is click.core.ParameterSource.COMMANDLINE:
@@ -39,7 +42,10 @@ def with_kit(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(from_stack(stack, kit_id, region), **rest)
         if kit_id or region:
             raise click.UsageError("--kit and --region need --stack.")
-        return function(_dev_kit(state), **rest)
+        try:
+            return function(_dev_kit(state), **rest)
+        except (ConnectionError, HTTPClientError):
+            raise Unavailable("The dev server has stopped. Start `waitpoint dev` again.") from None
 
     for option in reversed(_OPTIONS):
         command = option(command)
