@@ -50,7 +50,7 @@ def send_request(kit: Kit, job: dict[str, Any]) -> None:
     message = _request(kit, item, to, job["why"])
     entry = {"to": to, "via": "email", "version": item["version"]}
     try:
-        _send(kit, message, EmailTags=[{"Name": "approval", "Value": item["pk"]}])
+        _send(kit, to, message, EmailTags=[{"Name": "approval", "Value": item["pk"]}])
     except Exception as error:
         code = error_code(error) if isinstance(error, ClientError) else type(error).__name__
         if code in _PERMANENT or job["last_try"]:
@@ -82,7 +82,7 @@ def send_sign_in(kit: Kit, job: dict[str, Any]) -> None:
         footer="If you did not ask for it, ignore this mail. Do not forward it.",
     )
     try:
-        _send(kit, message)
+        _send(kit, to, message)
     except ClientError as error:
         if error_code(error) not in _PERMANENT:
             raise
@@ -148,14 +148,14 @@ def _compose(kit: Kit, to: str, details: display.Node | None = None, **parts: st
     return message
 
 
-def _send(kit: Kit, message: EmailMessage, **extra: Any) -> None:
+def _send(kit: Kit, to: str, message: EmailMessage, **extra: Any) -> None:
     if name := kit.settings.mail_configuration_set:
         extra["ConfigurationSetName"] = name
     (sender,) = message["From"].addresses
     # SES has no idempotency token, so botocore's own retries could send several copies.
     kit.aws("sesv2", retries=False).send_email(
         FromEmailAddress=formataddr((sender.display_name, sender.addr_spec)),
-        Destination={"ToAddresses": [str(message["To"])]},
+        Destination={"ToAddresses": [to]},
         Content={"Raw": {"Data": message.as_bytes()}},
         **extra,
     )

@@ -1,4 +1,9 @@
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Any, Literal
+
 import pytest
+from pydantic import BaseModel
 
 from support.mail import link_in, mail_to
 from support.pages import Page, ask, press, someone, start
@@ -8,6 +13,33 @@ LINES = [
     {"item": "Screw", "quantity": 40, "price": "1.125"},
 ]
 REFUND = {"order": "A1", "amount": "144.00", "reason": "\nTwo\r\nlines ", "lines": LINES}
+
+
+class Card(BaseModel):
+    kind: Literal["card"] = "card"
+    last_four: str = "0042"
+
+
+class Bank(BaseModel):
+    kind: Literal["bank"] = "bank"
+    iban: str
+
+
+class Level(IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+class Assorted(BaseModel):
+    method: Card | Bank = Card()
+    backup: Card | Bank | None = None
+    level: Level = Level.LOW
+    span: tuple[int, float] = (1, 2.5)
+    at: datetime = datetime(2031, 1, 2, 3, 4, tzinfo=UTC)
+    quotas: dict[str, int] = {"eu": 1}
+    rows: list[dict[str, Any]] = [{"size": 1}]
+    anything: Any = None
+    parent: "Assorted | None" = None
 
 
 @pytest.fixture
@@ -92,6 +124,32 @@ def test_plain_details_and_dotted_paths_are_editable(box, http):
         "to": {"name": "Bo", "id": 7},
         "tags": ["x", "y"],
     }
+
+
+def test_unions_enums_tuples_and_recursive_models_are_editable(box, http):
+    approval, link = ask(box, details=Assorted(), editable=list(Assorted.model_fields))
+    page = press(http, press(http, http.get(link), "add=edit.rows"), "add=edit.parent")
+    page = press(http, page, "remove=edit.parent.0")
+    typed = {
+        "edit.method.last_four": "0007",
+        "edit.backup": '{"kind": "bank", "iban": "NO93"}',
+        "edit.level": "2",
+        "edit.span.1": "3,5",
+        "edit.at": "5 May 2031 9:00 UTC",
+        "edit.quotas.eu": "1 000",
+        "edit.rows.1.size": "2",
+    }
+    assert typed.keys() <= Page(page).fields.keys()
+    assert press(http, page, **typed).status_code == 200
+    assert Assorted(**box.client.approvals.get(approval).details) == Assorted(
+        method=Card(last_four="0007"),
+        backup=Bank(iban="NO93"),
+        level=Level.HIGH,
+        span=(1, 3.5),
+        at=datetime(2031, 5, 5, 9, tzinfo=UTC),
+        quotas={"eu": 1000},
+        rows=[{"size": 1}, {"size": 2}],
+    )
 
 
 def test_a_very_long_list_is_edited_as_json(box, http):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.mail import link_in, mail_to, text_of
-from support.pages import FINANCE, Page, app, ask, press, sign_in, someone
+from support.pages import FINANCE, Page, app, ask, is_signed_in, press, sign_in, someone
 from waitpoint_local import Sandbox
 
 
@@ -19,10 +19,6 @@ def request_link(box, http, address):
     reply = http.post(f"{box.url}/sign-in", data={"email": address})
     box.settle()
     return reply
-
-
-def is_signed_in(box, http):
-    return "Waiting for you" in http.get(f"{box.url}/inbox").text
 
 
 def test_the_inbox_shows_what_waits_and_what_was_decided(box, http):

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from support.pages import Page, app, ask, press, someone
+from support.pages import Page, app, ask, is_signed_in, press, someone
 from support.programs import npm_package, program
 from waitpoint_local import Sandbox
 
@@ -50,10 +50,6 @@ def log_in(http, start, login, **changed):
     reply = http.post(reply.url, data=form, follow_redirects=True)
     reply = http.post(reply.url, data={"prompt": "consent"})
     return http.get(reply.next_request.url).headers["location"]
-
-
-def is_signed_in(box, http):
-    return "Waiting for you" in http.get(f"{box.url}/inbox").text
 
 
 def test_a_link_leads_through_the_provider_to_the_request(box, http):

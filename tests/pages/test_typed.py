@@ -132,6 +132,19 @@ def test_faults_are_named_by_path():
     assert set(caught.value.fields) == {"lines.1.price", "lines.0.price"}
 
 
+def test_schemas_that_were_not_written_by_pydantic():
+    fields = {"cap": {"type": ["integer", "null"]}, "sum": {"$ref": "#/definitions/sum"}, "x": True}
+    schema = {"type": "object", "properties": fields, "definitions": {"sum": {"type": "number"}}}
+    typed = {"cap": "1 000", "sum": "2,5", "x": "3"}
+    assert normalise(typed, schema) == {"cap": 1000, "sum": 2.5, "x": "3"}
+    assert normalise({"cap": ""}, schema) == {"cap": None}
+
+
+def test_a_field_that_may_be_text_or_a_number_keeps_text():
+    schema = {"properties": {"id": {"anyOf": [{"type": "integer"}, {"type": "string"}]}}}
+    assert normalise({"id": "A7"}, schema, {"id": 7}) == {"id": "A7"}
+
+
 def test_without_a_schema_the_old_value_gives_the_type():
     edits = {"amount": "1.250,50", "paid": "no", "code": "007"}
     before = {"amount": 20, "paid": True, "code": "1"}

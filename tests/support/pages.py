@@ -99,6 +99,10 @@ def sign_in(box, http, address):
     return http.post(link_in(mail_to(box, address)[-1]), follow_redirects=True)
 
 
+def is_signed_in(box, http):
+    return "Waiting for you" in http.get(f"{box.url}/inbox").text
+
+
 class Page(HTMLParser):
     """A page's text and tags, and the fields that a browser would post from it."""
 

@@ -16,6 +16,7 @@ from waitpoint._approvals.shape import Schema, Shape
 LONG = 120
 MAX_COLUMNS = 8
 MAX_DEPTH = 8  # what lies deeper is shown as JSON
+MAX_ITEMS = 5000  # and so is a longer list, which would take seconds to draw
 
 _LINK = re.compile(r"https?://[A-Za-z0-9.-]+(:\d+)?([/?#][!-\[\]-~]*)?")
 _PICTURE = re.compile(r"https://[^/?#]+/[^?#]*\.(png|jpe?g|gif|webp|avif)([?#].*)?", re.IGNORECASE)
@@ -150,7 +151,7 @@ def _node(value: Any, shape: Shape, depth: int) -> Node:
         return Text(str(value), "number")
     if isinstance(value, str):
         return _string(value, shape)
-    if depth >= MAX_DEPTH:
+    if depth >= MAX_DEPTH or len(value) > MAX_ITEMS:
         return Text(visible(json.dumps(value, ensure_ascii=False)), "long")
     if isinstance(value, dict):
         nodes = (_node(inner, shape.child(key, inner), depth + 1) for key, inner in value.items())

@@ -1,4 +1,4 @@
-"""A JSON Schema as pydantic writes it, read one value at a time."""
+"""A JSON Schema, read one value at a time."""
 
 import re
 from dataclasses import dataclass
@@ -25,11 +25,13 @@ class Shape:
     node: Schema
     definitions: Schema
     nullable: bool = False
+    takes_text: bool = False  # a union, of which plain text is a member
 
     @classmethod
     def of(cls, schema: Schema | None, value: Any) -> "Shape":
         """Where there is no schema, the value itself says what it is."""
-        return _narrow(schema or {}, (schema or {}).get("$defs", {}), value)
+        schema = schema or {}
+        return _narrow(schema, schema.get("definitions", {}) | schema.get("$defs", {}), value)
 
     @property
     def kind(self) -> str:
@@ -56,7 +58,7 @@ class Shape:
 
     def label(self, key: str) -> str:
         """A field's own title, or else its name in words."""
-        title = self.node.get("properties", {}).get(key, {}).get("title")
+        title = member(self.node.get("properties", {}).get(key), "title")
         if title and title != key.title().replace("_", " ").strip():
             return str(title)
         if not re.fullmatch(r"[a-z][A-Za-z0-9_]*", key):
@@ -77,19 +79,30 @@ def _narrow(node: Schema, definitions: Schema, value: Any) -> Shape:
     branches = list(_branches(node, definitions, set()))
     filled = [branch for branch in branches if branch.get("type") != "null"]
     nullable = len(filled) < len(branches)
+    takes_text = any(
+        b.get("type") == "string" and not b.keys() & {"format", "enum", "const"} for b in filled
+    )
     if len(filled) > 1:
-        filled = _fitting(filled, value)
+        models = all(branch.get("type") == "object" for branch in filled)
+        filled = _fitting(filled, value) or ([{"type": "object"}] if models else [])
     found = filled[0] if len(filled) == 1 else {}
     if not found.keys() & {"type", "enum", "const"} and type(value) in _TYPES:
         found = found | {"type": _TYPES[type(value)]}
     # What is said of the field outranks what is said of its type, whose docstring is for coders.
     own = {name: node[name] for name in ("default", "description") if name in node}
     return Shape(
-        {k: v for k, v in found.items() if k != "description"} | own, definitions, nullable
+        {k: v for k, v in found.items() if k != "description"} | own,
+        definitions,
+        nullable,
+        takes_text,
     )
 
 
-def _branches(node: Schema, definitions: Schema, seen: set[str]) -> list[Schema]:
+def _branches(node: Schema | bool, definitions: Schema, seen: set[str]) -> list[Schema]:
+    if isinstance(node, bool):
+        return [{}] if node else []
+    if isinstance(node.get("type"), list):
+        return [node | {"type": kind} for kind in node["type"]]
     if name := node.get("$ref", "").rpartition("/")[2]:
         target = definitions.get(name, {})
         return [] if name in seen else _branches(target, definitions, seen | {name})
@@ -104,14 +117,14 @@ def _fitting(branches: list[Schema], value: Any) -> list[Schema]:
     if all(
         b.get("type") in ("integer", "number") or b.get("format") == "decimal" for b in branches
     ):
-        return [next((b for b in branches if b["type"] != "integer"), branches[0])]
+        return [next((b for b in branches if b.get("type") != "integer"), branches[0])]
 
     def fits(branch: Schema) -> bool:
-        if branch.get("type") != _TYPES.get(type(value)):
+        if branch.get("type", "").replace("integer", "number") != _TYPES.get(type(value)):
             return False
-        fields = branch.get("properties")
+        fields = branch.get("properties") if isinstance(value, dict) else None
         return fields is None or all(
-            key in fields and fields[key].get("const", inner) == inner
+            key in fields and member(fields[key], "const") in (None, inner)
             for key, inner in value.items()
         )
 

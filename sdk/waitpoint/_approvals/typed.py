@@ -53,12 +53,18 @@ def normalise(value: Any, schema: Schema | None, before: Any = None) -> Any:
             currency = new.get("currency") or member(old, "currency") or currency
             return {key: step(new[key], old, shape, path, str(key), currency) for key in new}
         if isinstance(new, list):
+            if isinstance(old, list) and old and isinstance(old[0], dict):
+                # A new row is like the first, in all but its text, which somebody did type.
+                like = {key: each for key, each in old[0].items() if not isinstance(each, str)}
+                old = old + [like] * (len(new) - len(old))
             return [step(v, old, shape, path, str(n), currency) for n, v in enumerate(new)]
         if not isinstance(new, str) or new == old:
             return new
         try:
             return _read(new, old, shape, currency)
         except _Query as query:
+            if shape.takes_text:
+                return new
             faults[".".join(path)] = str(query)
             return new
 
