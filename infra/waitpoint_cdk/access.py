@@ -22,7 +22,7 @@ NEEDS = {
     "relay": "stream read list write get put purge start report schedule enqueue events",
     "archiver": "stream read get archive",
     "courier": "jobs read list write get put key secrets start wake mail enqueue",
-    "timer": "read write get put start wake schedule",
+    "timer": "read write get put start wake",
     "tasks": "read write get put report",
     "setup": "publish",
     "machine": "wait worker timer",

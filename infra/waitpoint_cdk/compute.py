@@ -14,7 +14,7 @@ from aws_cdk import aws_scheduler as scheduler
 from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk.aws_lambda_destinations import SqsDestination
 from aws_cdk.aws_lambda_event_sources import SqsDlq
-from constructs import Construct
+from constructs import Construct, IValidation
 
 from waitpoint._core.settings import VARIABLE, Settings
 from waitpoint._layout import FUNCTIONS, QUEUE_TRIGGER, STREAM_TRIGGERS
@@ -26,7 +26,10 @@ from waitpoint_cdk.nag import accept
 from waitpoint_cdk.storage import KEEP, Storage
 from waitpoint_machines import definition
 
-RUNTIME = lambda_.Runtime(f"python{PYTHON}", lambda_.RuntimeFamily.PYTHON)
+# Equal to the CDK's own constant, which an older CDK may lack.
+RUNTIME = lambda_.Runtime(
+    f"python{PYTHON}", lambda_.RuntimeFamily.PYTHON, supports_inline_code=True
+)
 
 # Lambda gives CPU in step with memory, so a person waits less on the larger ones.
 _MEMORY = {"api": 1024, "worker": 1024, "courier": 1024}
@@ -59,6 +62,29 @@ class Worker(lambda_.Function):
         if self.courier:
             self.courier.add_environment(key, value)
         return super().add_environment(key, value, remove_in_edge=remove_in_edge)
+
+
+@jsii.implements(IValidation)
+class LayerFits:
+    """A function is x86_64 by default. Nothing else checks that before its first import fails."""
+
+    def __init__(self, layer: lambda_.LayerVersion, architecture: lambda_.Architecture) -> None:
+        self._layer, self._architecture = layer, architecture.name
+
+    def validate(self) -> list[str]:
+        def misfits(function: lambda_.Function) -> bool:
+            resolve = Stack.of(function).resolve
+            layers = cast(lambda_.CfnFunction, function.node.default_child).layers
+            holds = resolve(self._layer.layer_version_arn) in (resolve(layers) or [])
+            return holds and function.architecture.name != self._architecture
+
+        everything = self._layer.node.root.node.find_all()
+        return [
+            f"{each.node.path} has the kit's layer, which is for {self._architecture}. "
+            "Give the function architecture=kit.architecture."
+            for each in everything
+            if isinstance(each, lambda_.Function) and misfits(each)
+        ]
 
 
 @dataclass

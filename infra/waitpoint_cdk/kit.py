@@ -25,7 +25,7 @@ from waitpoint.errors import InvalidInput, NotConfigured, TooLarge
 from waitpoint_cdk import bundling, checks, mail
 from waitpoint_cdk.access import function_arn, named_arn
 from waitpoint_cdk.api import Api
-from waitpoint_cdk.compute import RUNTIME, Compute, code, settings_json
+from waitpoint_cdk.compute import RUNTIME, Compute, LayerFits, code, settings_json
 from waitpoint_cdk.monitoring import Monitoring
 from waitpoint_cdk.storage import Storage
 
@@ -88,6 +88,7 @@ class Waitpoint(Construct):
         )
         self.name, self.sender = checks.name(name or _unique_name(self)), sender
         architecture = architecture or lambda_.Architecture.ARM_64
+        self.runtime, self.architecture = RUNTIME, architecture
         self._target = bundling.Target(architecture.name)
         declared = bundling.read_manifest(project, _as_at_synth(environment))
         self._manifest = declared.manifest
@@ -157,14 +158,16 @@ class Waitpoint(Construct):
     @cached_property
     def layer(self) -> lambda_.LayerVersion:
         """The SDK and its libraries, for functions of the kit's Python version and architecture."""
-        return lambda_.LayerVersion(
+        layer = lambda_.LayerVersion(
             self,
             "Layer",
             code=code(bundling.build(self._target, self._extras, layer=True)),
             compatible_runtimes=[RUNTIME],
-            compatible_architectures=[self._compute.architecture],
+            compatible_architectures=[self.architecture],
             description="The Waitpoint SDK",
         )
+        layer.node.add_validation(LayerFits(layer, self.architecture))
+        return layer
 
     def grant_client(self, grantee: iam.IGrantable) -> None:
         """Permissions for `Client()`, and for a function also the variable that names this kit.

@@ -69,7 +69,8 @@ class WaitForApproval(LambdaInvoke):
         super().__init__(
             scope,
             id,
-            lambda_function=_function(kit),
+            # Granting the function itself would add a wildcard for versions that it never has.
+            lambda_function=_function(kit).latest_version,
             integration_pattern=sfn.IntegrationPattern.WAIT_FOR_TASK_TOKEN,
             payload=sfn.TaskInput.from_object(
                 {"token": token, "execution": execution, "request": request}

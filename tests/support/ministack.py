@@ -22,9 +22,13 @@ from waitpoint._core.settings import OUTPUT, Settings
 # ministack runs functions in its own interpreter, so a bundle must suit this machine.
 ARCHITECTURE = "x86_64" if platform.machine() in ("x86_64", "AMD64") else "arm64"
 
-# What ministack refuses under a scoped grant that AWS documents: it checks these against "*".
-_UNSCOPED = {"ses:SendEmail", "ses:SendRawEmail", "scheduler:CreateSchedule"}
-_UNSCOPED |= {"scheduler:DeleteSchedule"}
+# Grants that suffice on AWS but not on ministack, with what it wants on "*" as well.
+_MISREAD = {
+    "ses:SendEmail": "ses:SendEmail",
+    "scheduler:CreateSchedule": "scheduler:CreateSchedule",
+    "scheduler:DeleteSchedule": "scheduler:DeleteSchedule",
+    "sqs:SendMessage": "sqs:SendMessageBatch",
+}
 
 
 def eventually(probe, seconds=60):
@@ -70,6 +74,7 @@ class Ministack:
             "CDK_HOME": str(self.folder / "cdk"),
             "CDK_DISABLE_CLI_TELEMETRY": "true",
             "CDK_DISABLE_VERSION_CHECK": "1",
+            "JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION": "1",
             "AWS_S3_FORCE_PATH_STYLE": "true",
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
@@ -114,7 +119,9 @@ class Ministack:
     def _relax(self):
         """Undo on the emulator what it cannot honour. The construct stays strict."""
         s3, sqs, iam = self("s3"), self("sqs"), self("iam")
-        # It speaks plain HTTP.
+        # It speaks plain HTTP, so the TLS-only rules go. A queue's also guards its own policy,
+        # for which this client stands in for a proxy that has ended TLS.
+        sqs.meta.events.register("before-send", _as_from_a_tls_proxy)
         for bucket in s3.list_buckets()["Buckets"]:
             s3.delete_bucket_policy(Bucket=bucket["Name"])
         for url in sqs.list_queues().get("QueueUrls", []):
@@ -123,14 +130,18 @@ class Ministack:
             allowed = [s for s in document.get("Statement", []) if s["Effect"] == "Allow"]
             text = json.dumps(document | {"Statement": allowed}) if allowed else ""
             sqs.set_queue_attributes(QueueUrl=url, Attributes={"Policy": text})
-        # A role that holds one of these actions gets it unscoped, and no other role does.
+        # Only a role that holds the real grant gets its stand-in.
         for role in [each["RoleName"] for each in iam.list_roles()["Roles"]]:
             names = iam.list_role_policies(RoleName=role)["PolicyNames"]
             held = str([iam.get_role_policy(RoleName=role, PolicyName=name) for name in names])
-            if actions := sorted(action for action in _UNSCOPED if action in held):
+            if actions := [wanted for action, wanted in _MISREAD.items() if action in held]:
                 statement = {"Effect": "Allow", "Action": actions, "Resource": "*"}
                 document = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
                 iam.put_role_policy(RoleName=role, PolicyName="emulator", PolicyDocument=document)
+
+
+def _as_from_a_tls_proxy(request, **_):
+    request.headers["x-forwarded-proto"] = "https"
 
 
 @contextmanager
