@@ -1,0 +1,1 @@
+"""Running a kit in production: metrics, bounces, checks and repairs."""
