@@ -1,0 +1,43 @@
+"""What the commands that list things share."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from typing import Any, TypeVar
+
+import click
+
+from waitpoint_cli.output import print_list, progress, say
+
+T = TypeVar("T")
+
+limit_option = click.option(
+    "--limit", type=click.IntRange(0), default=50, show_default=True, help="0 lists all."
+)
+
+
+def time_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """--since and --until. A date alone is a whole day in UTC, as the times that are shown are."""
+
+    def on_day(time: str) -> Callable[[Any, Any, str | None], str | None]:
+        return lambda _, __, text: (
+            text and re.sub(r"^\s*(\d{4}-\d\d-\d\d)\s*$", rf"\1T{time}Z", text)
+        )
+
+    since = click.option(
+        "--since", callback=on_day("00:00:00"), help='As long ago as "2h", or from a date.'
+    )
+    until = click.option("--until", callback=on_day("23:59:59.999999"), help="As --since.")
+    return since(until(command))
+
+
+def print_some(
+    found: Iterator[T],
+    limit: int,
+    columns: Mapping[str, Callable[[T], Any]],
+    as_json: bool,
+    empty: str,
+) -> None:
+    print_list(list(progress(islice(found, limit or None), "Reading")), columns, as_json, empty)
+    if next(found, None) is not None:
+        say(f"Only the first {limit} are shown. --limit 0 shows all.", err=True)

@@ -1,0 +1,107 @@
+"""List and export the record of approvals."""
+
+import io
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from waitpoint import Client
+from waitpoint._approvals.record import AuditEntry
+from waitpoint._operations import export as formats
+from waitpoint.errors import InvalidInput
+from waitpoint_cli.commands._listing import limit_option, print_some, time_options
+from waitpoint_cli.connect import with_client
+from waitpoint_cli.output import json_option, progress, say
+
+COLUMNS: dict[str, Callable[[AuditEntry], Any]] = {
+    "Time": lambda entry: entry.at,
+    "ID": lambda entry: entry.approval,
+    "Event": lambda entry: entry.outcome or entry.event,
+    "By": lambda entry: entry.by,
+    "To": lambda entry: entry.to,
+    "Via": lambda entry: entry.via,
+    "AWS identity": lambda entry: entry.identity and entry.identity.split(":", 5)[-1],
+    "Note": lambda entry: entry.note or entry.reason,
+}
+
+
+def _which(function: Callable[..., Any]) -> Callable[..., Any]:
+    approval = click.argument("approval_id", metavar="[APPROVAL]", required=False)
+    by = click.option("--by", help="Only what this person did, under any of their addresses.")
+    return approval(by(time_options(function)))
+
+
+@click.group()
+def command() -> None:
+    """Who asked, who was told, who answered, and what they were shown."""
+
+
+@command.command("list")
+@_which
+@limit_option
+@json_option
+@with_client
+def list_entries(client: Client, limit: int, as_json: bool, **which: str | None) -> None:
+    """List the record of one approval or of all, oldest first."""
+    print_some(client.audit.list(**which), limit, COLUMNS, as_json, "Nothing is on the record.")
+
+
+@command.command()
+@_which
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["jsonl", "csv"], case_sensitive=False),
+    help="[default: csv for a .csv file, else jsonl]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    default="-",
+    help="A file, which is replaced once the export is whole [default: standard output].",
+)
+@with_client
+def export(client: Client, kind: str | None, output: Path, **which: str | None) -> None:
+    """Write the record as JSON Lines, or as CSV that is safe to open in a spreadsheet."""
+    is_csv = kind == "csv" if kind else output.suffix.lower() == ".csv"
+    write = formats.write_csv if is_csv else formats.write_json_lines
+    entries = client.audit.list(**which)
+    if str(output) == "-":
+        with _standard_output() as file:
+            write(entries, file)
+        return
+    # Without the byte order mark, Excel reads a file in the computer's own code page.
+    with _whole_or_nothing(output.expanduser(), "utf-8-sig" if is_csv else "utf-8") as file:
+        count = write(progress(entries, "Exporting"), file)
+    say(f"Wrote {count:,} {'entry' if count == 1 else 'entries'} to {output}.", err=True)
+
+
+@contextmanager
+def _standard_output() -> Iterator[TextIO]:
+    file = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
+    try:
+        yield file
+    finally:
+        file.detach()
+
+
+@contextmanager
+def _whole_or_nothing(path: Path, encoding: str) -> Iterator[TextIO]:
+    """Half a record must not pass for all of it."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InvalidInput(f"{path} is not a file. Leave out --output to write to a pipe.")
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent) as folder:
+            draft = Path(folder, "export")
+            draft.touch(mode=0o600)
+            with draft.open("w", encoding=encoding, newline="") as file:
+                yield file
+            draft.replace(path.resolve())
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from None

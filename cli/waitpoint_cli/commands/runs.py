@@ -1,0 +1,125 @@
+"""List, inspect, cancel and retry runs."""
+
+from typing import get_args
+
+import click
+
+from waitpoint import Client
+from waitpoint._kit import Kit
+from waitpoint._operations import timeline
+from waitpoint._runs.api import RunInfo, Status
+from waitpoint.errors import Conflict
+from waitpoint_cli.commands._listing import limit_option, print_some, time_options
+from waitpoint_cli.connect import with_client, with_kit
+from waitpoint_cli.output import json_option, print_fields, print_json, print_table, say
+
+
+@click.group()
+def command() -> None:
+    """Runs of workflows. `waitpoint run` starts one."""
+
+
+@command.command("list")
+@click.option("--status", multiple=True, help=f"Any of: {', '.join(get_args(Status))}.")
+@click.option("--workflow", help="Only this workflow's.")
+@time_options
+@limit_option
+@json_option
+@with_client
+def list_runs(
+    client: Client,
+    status: tuple[str, ...],
+    workflow: str | None,
+    since: str | None,
+    until: str | None,
+    limit: int,
+    as_json: bool,
+) -> None:
+    """List runs, newest first."""
+    print_some(
+        client.runs.list(status=status, workflow=workflow, since=since, until=until),
+        limit,
+        {
+            "ID": lambda run: run.id,
+            "Workflow": lambda run: run.workflow,
+            "Status": lambda run: run.status,
+            "Started": lambda run: run.created_at,
+            "Waiting on, or error": _why,
+        },
+        as_json,
+        "No runs.",
+    )
+
+
+@command.command()
+@click.argument("id")
+@click.option(
+    "--last",
+    type=click.IntRange(1),
+    default=200,
+    show_default=True,
+    help="How many of the journal's records the timeline covers.",
+)
+@json_option
+@with_kit
+def show(kit: Kit, id: str, last: int, as_json: bool) -> None:
+    """Show a run and its timeline: steps, waits, and who decided."""
+    run, story = Client(kit).runs.get(id), timeline.of(kit, id, last)
+    if as_json:
+        print_json(vars(run) | {"version": story.version, "timeline": story.moments})
+        return
+    print_fields(
+        {
+            "Run": run.id,
+            "Workflow": f"{run.workflow}, on version {story.version} of the worker",
+            "Status": run.status,
+            "Waiting on": run.waiting_on or None,
+            "Attempt": story.retried_by and f"{run.attempt}, retried by {story.retried_by}",
+            "Result": run.result,
+            "Error": run.error,
+            "Raised at": run.traceback[-1] if run.traceback else None,
+        }
+    )
+    click.echo()
+    print_table(
+        ["Time", "What", "By", "ID"],
+        (
+            [m.at, f"{m.text}: {m.note}" if m.note else m.text, m.by or m.identity, m.about]
+            for m in story.moments
+        ),
+    )
+    if story.left_out:
+        say(f"{story.left_out:,} earlier records are left out. Raise --last for more.", err=True)
+
+
+@command.command()
+@click.argument("id")
+@json_option
+@with_client
+def cancel(client: Client, id: str, as_json: bool) -> None:
+    """End a run, and withdraw what it waits on. A step that has begun still finishes."""
+    run = client.runs.cancel(id)
+    if as_json:
+        print_json(run)
+    if run.status != "cancelled":
+        raise Conflict(f"{run.id} had already {run.status}, so it was not cancelled.")
+    if not as_json:
+        say(f"{run.id} is cancelled.")
+
+
+@command.command()
+@click.argument("id")
+@json_option
+@with_client
+def retry(client: Client, id: str, as_json: bool) -> None:
+    """Carry on a failed, cancelled or waiting run on today's code. Finished steps are kept."""
+    run = client.runs.retry(id)
+    if as_json:
+        print_json(run)
+    else:
+        say(f"{run.id} is on attempt {run.attempt}. See `waitpoint runs show {run.id}`.")
+
+
+def _why(run: RunInfo) -> str:
+    first, *others = run.waiting_on or [(run.error or "")[:100]]
+    return f"{first} and {len(others)} more" if others else first
