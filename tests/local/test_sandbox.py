@@ -78,6 +78,17 @@ def test_conditional_writes_are_atomic(box):
             assert sum(w.applied for w in pool.map(box.kit.table.create, [item] * 16)) == 1
 
 
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("span", [{"prefix": "b"}, {"first": "b0", "last": "b6"}])
+def test_a_query_pages_through_its_own_items_only(box, span, backwards):
+    keys = [(pk, f"{letter}{n}") for pk in "pq" for letter in "cba" for n in range(7)]
+    box.kit.table.put_many({"pk": pk, "sk": sk} for pk, sk in keys)
+    for page in (1, 2, 7, None):
+        found = box.kit.table.query("p", backwards=backwards, page=page, **span)
+        wanted = sorted((("p", f"b{n}") for n in range(7)), reverse=backwards)
+        assert [(item["pk"], item["sk"]) for item in found] == wanted
+
+
 def test_a_refused_update_changes_nothing(box):
     item = box.kit.table.put({"pk": "a", "sk": "b"}).item
     with pytest.raises(ClientError, match="ValidationException"):

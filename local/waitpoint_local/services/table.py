@@ -1,5 +1,6 @@
 """DynamoDB: moto's, made atomic, with a faithful stream and with TTL on the movable clock."""
 
+import heapq
 import json
 from collections.abc import Callable
 from typing import Any
@@ -50,6 +51,7 @@ class Table:
         del request["StreamSpecification"]
         self._run("CreateTable", request)
         self._table = self._backend.get_table(name)
+        _narrow_queries(self._table)
         for key, image in engine.state.read("items").items():
             self._table.put_item(image, overwrite=True)
             self._watch_expiry(key, image)
@@ -111,6 +113,33 @@ class Table:
                 if seconds and int(seconds) * SECOND <= self._engine.clock.now():
                     self._table.delete_item(*_typed(key))
                     self._changed(key, image, None, ttl=True)
+
+
+def _narrow_queries(table: Any) -> None:
+    """moto sorts the whole table for each query. Show it only the items that could be wanted."""
+    query = table.query
+
+    def narrowed(
+        key: Any, test: Any, bounds: Any, limit: Any, start: Any, *rest: Any, **named: Any
+    ) -> Any:
+        forwards, _, index = rest[:3]
+        if index:  # An index is named after its partition key.
+            every = (item for partition in table.items.values() for item in partition.values())
+            items = [item for item in every if index in item.attrs and item.attrs[index] == key]
+        else:
+            items = list(table.items.get(key, {}).values())
+            if limit and forwards and test in ("BETWEEN", "BEGINS_WITH"):
+                low = max(bounds[0].value, start[shape.SORT_KEY]["S"] if start else "")
+                later = (item for item in items if item.range_key.value >= low)
+                # Two more than a page: the item that it starts after, and one to show it goes on.
+                items = heapq.nsmallest(limit + 2, later, key=lambda item: item.range_key.value)
+        table.all_items = lambda: items
+        try:
+            return query(key, test, bounds, limit, start, *rest, **named)
+        finally:
+            del table.all_items
+
+    table.query = narrowed
 
 
 def _written(call: Call) -> list[str]:
