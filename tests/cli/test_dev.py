@@ -104,6 +104,9 @@ def test_the_mailbox_in_a_browser(served, browser):
     with page.expect_navigation():
         page.get_by_role("button", name="+24 hours").click()
     assert box.client.approvals.get(approval.id).status == "timed_out"
+    with page.expect_navigation() as console:
+        page.get_by_role("link", name="Console").click()
+    assert console.value.status == 200
 
 
 def test_the_demo_plays_the_approver_without_a_terminal():

@@ -31,7 +31,7 @@ def link_in(box: Sandbox, message: EmailMessage) -> str | None:
     return found[1] if found else None
 
 
-def create_app(box: Sandbox, name: str, changed: Callable[[], list[str]], console: bool) -> Flask:
+def create_app(box: Sandbox, name: str, changed: Callable[[], list[str]]) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 10_000
 
@@ -61,7 +61,6 @@ def create_app(box: Sandbox, name: str, changed: Callable[[], list[str]], consol
             changed=changed(),
             errors=box.errors,
             problem=problem,
-            console=console,
         )
 
     @app.get("/mail/<int:number>/html")

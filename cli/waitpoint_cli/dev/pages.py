@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
-from waitpoint._core.loading import load
+from waitpoint_cli import console
 from waitpoint_cli.dev import mailbox
 from waitpoint_cli.guard import Guard
 from waitpoint_local import Sandbox
@@ -25,10 +24,8 @@ def serve(
     changed: Callable[[], list[str]] = list,
 ) -> Iterator[str]:
     """Gives the address to open."""
-    mounts = {}
-    if find_spec("waitpoint_cli.console"):
-        mounts["/console"] = load("waitpoint_cli.console:create_app")(box.kit)
-    pages = DispatcherMiddleware(mailbox.create_app(box, name, changed, bool(mounts)), mounts)
+    mounts = {"/console": console.create_app(box.kit)}
+    pages = DispatcherMiddleware(mailbox.create_app(box, name, changed), mounts)
     server = Server(port, prefer=PORT)
     try:
         guard = Guard(pages, server.port, key)
