@@ -4,6 +4,7 @@ import base64
 import hmac
 import json
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
 from functools import partial
@@ -11,6 +12,8 @@ from functools import partial
 import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from waitpoint import sources
 from waitpoint._webhooks.algorithms import check_secret
@@ -168,6 +171,19 @@ def test_a_signed_timestamp_that_is_no_time_is_refused(stamp):
     body = json.dumps({"webhookTimestamp": stamp}).encode()
     headers = {"linear-signature": hmac.digest(b"s", body, "sha256").hex()}
     assert "timestamp" in refusal(sources.linear(), ["s"], Request(body, headers))
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.sampled_from(NAMES), st.data())
+def test_a_changed_request_is_refused_or_is_the_same_delivery(name, data):
+    source, secrets = getattr(sources, name)(), [ED_PUBLIC if "discord" in name else SECRET]
+    genuine = described(name)
+    header = data.draw(st.sampled_from(sorted(genuine.headers)))
+    value, at = genuine.headers[header], data.draw(st.integers(0, 80))
+    changed = genuine.headers | {header: value[:at] + data.draw(st.text()) + value[at + 1 :]}
+    with suppress(Refused):
+        verified = verify(source, secrets, Request(genuine.body, changed, URL))
+        assert verified.fingerprint == verify(source, secrets, genuine).fingerprint
 
 
 def test_bytes_are_verified_before_they_are_decoded():

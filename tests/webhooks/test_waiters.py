@@ -222,16 +222,33 @@ def test_a_run_waits_on_a_waiter_made_outside_it_and_on_a_large_event(app, start
     assert box.client.runs.get(run.id).result == 300_000
 
 
-def test_a_retried_run_takes_what_arrived_while_it_was_down(start, waits):
+@pytest.mark.parametrize("since", [None, "1h"])
+def test_a_retried_run_takes_what_arrived_while_it_was_down(start, waits, since):
     box = start()
     deliver(box, {"number": 42, "n": "before the run"})
-    run = box.client.runs.start("waits", {"match": PR})
+    box.advance("2h")
+    run = box.client.runs.start("waits", {"match": PR, "since": since})
     box.settle()
     box.client.runs.cancel(run.id)
     assert deliver(box, {"number": 42, "n": "meanwhile"}).status == "unmatched"
+    box.advance("2d")
     box.client.runs.retry(run.id)
     box.settle()
     assert box.client.runs.get(run.id).result[0]["n"] == "meanwhile"
+
+
+def test_a_bad_waiter_fails_its_run_and_names_the_fault(start, waits):
+    box = start(faulty=True)
+    run = box.client.runs.start("waits", {"match": PR, "filter": "event.a = 1"})
+    box.settle()
+    assert "The waiter's filter is not valid CEL" in box.client.runs.get(run.id).error
+
+
+def test_a_routed_delivery_names_its_waiter_at_once(start):
+    box = start()
+    waiter = box.client.webhooks.expect("hub", PR)
+    box.faults.deliver("stream", lambda batch: [r for r in batch if r["eventName"] == "INSERT"])
+    assert [each.waiter for each in deliver(box, {"number": 42}).waiters] == [waiter.id]
 
 
 def test_a_replay_that_expects_something_else_fails_the_run(app, start):

@@ -128,7 +128,8 @@ class Deliveries(Door):
     def _view(self, item: Item) -> DeliveryInfo:
         outcomes = _outcomes(item)
         rows = stored.settled_by(self._kit, item["pk"], WAITERS_SHOWN) if "settled" in item else ()
-        waiters = [_settled(row) for row in islice(rows, WAITERS_SHOWN)]
+        known = map(_settled, [*item.get("first_settled", []), *islice(rows, WAITERS_SHOWN)])
+        waiters = sorted(set(known), key=lambda each: each.waiter)[:WAITERS_SHOWN]
         runs = [each.run for each in outcomes.values()] + [each.run for each in waiters]
         return DeliveryInfo(
             id=item["pk"],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from waitpoint._core import ids
+from waitpoint._core import durations, ids
 from waitpoint._core.clock import to_datetime
 from waitpoint._core.durations import Duration
 from waitpoint._runs.journal import Record
@@ -41,10 +41,12 @@ class Expecting(Stepping):
                 return {"key": proofs.key_version(kit)}
             # A retry replaces a withdrawn waiter, and must not miss what arrived in between.
             before = self._journal.records.get(key)
-            return {"since": before.get("since", before["at"])} if before else {}
+            return {"first": before.get("first", before["at"])} if before else {}
 
         def prepare(made: Record) -> Callable[[], object]:
-            start = to_datetime(made["since"]) if since is None and "since" in made else since
+            start = since
+            if first := made.get("first"):
+                start = to_datetime(durations.behind(since, first, "since") or first)
             fields = waiters.prepare(kit, terms, timeout, start, tags)
             return lambda: waiters.create(kit, made["id"], fields, made.get("key"), run=self.id)
 

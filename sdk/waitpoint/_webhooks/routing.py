@@ -79,4 +79,5 @@ def _from_waiters(offer: Offer, if_none: str) -> Item:
     reasons = [f"a matching waiter {why}" for why in offer.tally if why != SETTLED][:5]
     found: Item = {"waiters": "; ".join(reasons) if offer.tally else if_none}
     found["waiters_said"] = "filtered" if offer.filtered else "unmatched"
+    found["first_settled"] = offer.settled[:FIRST_PAGE]  # Their rows follow a moment later.
     return found | ({"settled": True} if offer.tally[SETTLED] else {})

@@ -27,6 +27,7 @@ class Offer:
         self.scope = Scope(self.delivery.event, self.delivery.headers)
         self.tally: Counter[str] = Counter()
         self.filtered = False
+        self.settled: list[Item] = []
 
     def to_page(self, lookup: str, after: str, size: int) -> str | None:
         """Offer it to the next waiters that match. Gives where to go on from, if there are more."""
@@ -79,7 +80,10 @@ class Offer:
             _, ended = lifecycle.settle(
                 self._kit, waiter, "completed", entry, output=output, delivery=id
             )
-            return SETTLED if ended.get("delivery") == id else _ENDED
+            if ended.get("delivery") != id:
+                return _ENDED
+            self.settled.append({"waiter": waiter["pk"], "run": waiter.get("run")})
+            return SETTLED
 
         self.tally.update(each(settle, taking))
 
