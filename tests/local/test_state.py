@@ -103,3 +103,12 @@ def test_unusable_state_is_named_and_left_alone(tmp_path):
     with pytest.raises(InvalidInput, match="Name a folder"):
         Sandbox(state=file)
     assert file.read_text() == "not a database " * 100
+
+
+def test_a_bucket_of_the_tests_own_belongs_to_one_sandbox(tmp_path):
+    for state in (tmp_path, None):
+        with Sandbox(state=state) as box:
+            box.kit.aws("s3").create_bucket(Bucket="drafts")
+            box.kit.aws("s3").put_object(Bucket="drafts", Key="a", Body=b"1" if state else b"2")
+    with Sandbox(state=tmp_path) as box:
+        assert box.kit.aws("s3").get_object(Bucket="drafts", Key="a")["Body"].read() == b"1"

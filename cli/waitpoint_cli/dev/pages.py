@@ -24,8 +24,9 @@ def serve(
     changed: Callable[[], list[str]] = list,
 ) -> Iterator[str]:
     """Gives the address to open."""
-    mounts = {"/console": console.create_app(box.kit)}
-    pages = DispatcherMiddleware(mailbox.create_app(box, name, changed), mounts)
+    pages = DispatcherMiddleware(
+        mailbox.create_app(box, name, changed), {"/console": console.create_app(box.kit)}
+    )
     server = Server(port, prefer=PORT)
     try:
         guard = Guard(pages, server.port, key)

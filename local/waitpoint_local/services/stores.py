@@ -3,6 +3,8 @@
 import base64
 import secrets
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -59,16 +61,15 @@ class Stores:
         base = load(f"moto.{service}.responses:{handler}")
         self._handlers[service] = type(handler, (base,), {link: own})
         if service == "s3":
-            with _naming_buckets:
-                for bucket in self._buckets:
+            for bucket in self._buckets:
+                with _privately(bucket):
                     own.create_bucket(bucket, REGION)
-                    del load("moto.s3.models:s3_backends").bucket_accounts[bucket]
         if service == "secretsmanager":
             self._create_link_key()
         for key, kept in self._state.read(service).items():
             kept["body"] = base64.b64decode(kept["body"])
             self._send(Call("sandbox", service, **kept))
-            if service == "s3":
+            if kept["operation"] == "PutObject":
                 self._objects.add(key)
 
     def _create_link_key(self) -> None:
@@ -92,8 +93,10 @@ class Stores:
         if call.service == "s3":
             has_key = "/" in urlsplit(url).path.strip("/")
             dispatch = handler.key_dispatch if has_key else handler.ambiguous_dispatch
+        creates = call.operation == "CreateBucket"
         try:
-            status, headers, body = dispatch(request, request.raw_url, request.headers)
+            with _privately(call.path.strip("/")) if creates else nullcontext():
+                status, headers, body = dispatch(request, request.raw_url, request.headers)
         except HTTPException as error:
             status, headers, body = error.code or 500, error.get_headers(), error.get_body()
         if call.operation == "PutObject" and status < 300:
@@ -116,6 +119,8 @@ class Stores:
         kept["body"] = base64.b64encode(call.body).decode()
         if call.service != "s3":
             self._state.write(call.service, secrets.token_hex(12), kept)
+        elif call.operation == "CreateBucket":
+            self._state.write("s3", call.path, kept)
         elif call.operation == "PutObject":
             path = _object_path(call)
             self._objects.add(path)
@@ -126,6 +131,19 @@ class Stores:
                 if key not in self._backends["s3"].buckets[bucket].keys:
                     self._objects.remove(path)
                     self._state.write("s3", path, None)
+
+
+@contextmanager
+def _privately(bucket: str) -> Iterator[None]:
+    """Keep a new bucket out of moto's list of names, which the whole process shares."""
+    with _naming_buckets:
+        names = load("moto.s3.models:s3_backends").bucket_accounts
+        theirs = {bucket: names.pop(bucket)} if bucket in names else {}
+        try:
+            yield
+        finally:
+            names.pop(bucket, None)
+            names.update(theirs)
 
 
 def _object_path(call: Call) -> str:
