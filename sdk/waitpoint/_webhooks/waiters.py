@@ -6,6 +6,7 @@ a delivery finds its waiters in one read for each set, however many others there
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from waitpoint._core import durations, ids
 from waitpoint._core.clock import DAY, MINUTE, SECOND
@@ -71,7 +72,7 @@ def prepare(
     return fields | {"now": now, "since": after, "terms": terms.digest, **vars(terms)}
 
 
-def create(kit: Kit, id: str, fields: Item, key_version: str | None, **more: object) -> Written:
+def create(kit: Kit, id: str, fields: Item, key_version: str | None, **more: Any) -> Written:
     """`key_version` is that of the link key, for a waiter with a URL of its own."""
     item = lifecycle.draft(id, KIND, listed="token", **(fields | more))
     if key_version:
