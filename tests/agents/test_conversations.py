@@ -22,6 +22,11 @@ def said(desk, role="assistant"):
     return [message.text for message in desk.conversation.messages if message.role == role]
 
 
+def stored(desk):
+    s3, bucket = desk.box.kit.aws("s3"), desk.box.settings.bucket
+    return s3.list_objects_v2(Bucket=bucket, Prefix="cnv_")["KeyCount"]
+
+
 def sets(text):
     return lambda call: text in call.body.decode()
 
@@ -232,14 +237,20 @@ def test_turn_200_costs_no_more_calls_than_turn_2_and_long_histories_go_to_s3(de
     assert costs[-1].total() <= costs[1].total()
     assert len(agent.spec.requests[-1].all("user")) == 200
 
-    def stored():
-        s3, bucket = desk.box.kit.aws("s3"), desk.box.settings.bucket
-        return s3.list_objects_v2(Bucket=bucket, Prefix="cnv_")["KeyCount"]
+    assert stored(desk) == 1
 
-    assert stored() == 1
+
+def test_deleting_a_conversation_erases_it_and_spares_the_next_with_its_key(desk, loop):
+    desk.serve(agent := loop(SCRIPT))
+    desk.say("x" * 20_000)
+    desk.say()
+    with pytest.raises(Conflict, match="Stop it first"):
+        desk.client.conversations.delete("helper", "c1")
+    desk.decide("reject")
+    assert stored(desk) > 0
     desk.client.conversations.delete("helper", "c1")
-    assert stored() == 0
     desk.say("again")
+    assert (stored(desk), said(desk, "user")) == (0, ["again"])
     assert agent.spec.requests[-1].all("user") == ["again"]
 
 

@@ -214,8 +214,9 @@ def langgraph(spec):
 
 
 def openai_agent(spec):
-    from agents import Agent, Model, ModelResponse, Usage, function_tool, set_tracing_disabled
     from agents.testing import assistant_message, function_call
+
+    from agents import Agent, Model, ModelResponse, Usage, function_tool, set_tracing_disabled
 
     set_tracing_disabled(True)
 

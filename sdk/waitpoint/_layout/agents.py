@@ -22,4 +22,8 @@ FEATURE = Feature(
         "turn": f"{_CONVERSATIONS}:turn_changed",
         "run": "waitpoint.agents._outbox:run_changed",
     },
+    removals={
+        "conversation": f"{_CONVERSATIONS}:conversation_removed",
+        "turn": f"{_CONVERSATIONS}:turn_removed",
+    },
 )

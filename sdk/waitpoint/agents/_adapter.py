@@ -26,9 +26,9 @@ class Adapter(ABC):
     #: The extra of the waitpoint distribution that a deploy must bundle.
     extra = ""
 
-    def tools(self) -> Collection[str] | None:
-        """The tools that a `Gate` can name, or None if they are only known at run time."""
-        return None
+    def tools(self) -> Collection[str]:
+        """The tools that are known before a run. A `Gate` for any other must be `dynamic`."""
+        return ()
 
     def validate(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         """What the tool would make of edited arguments. None leaves it to their JSON schema.

@@ -44,9 +44,12 @@ class Agents(People, Endpoints):
 
         if ids.name(name, "An agent's name") in self.agents:
             raise InvalidInput(f"The app has two agents named {name!r}. Rename one.")
+        surfaces: list[Any] = ids.several(channels)
+        if not all(hasattr(channel, "serve") for channel in surfaces):
+            raise InvalidInput(f"channels of agent {name!r} must be what app.channel(...) gave.")
         self.agents[name] = _driver.declare(name, adapter, approvers, timeout, gates or {})
         self._add_workflow(_conversations.WORKFLOW + name, _workflow.take_turn)
-        for channel in channels:
+        for channel in surfaces:
             channel.serve(name)
 
     def route(

@@ -129,9 +129,7 @@ class Conversations(Door):
         kit, head = self._kit, self._head(agent, key)
         if not kit.table.delete(key_of(head), when={"queue": []}):
             raise Conflict(f"The conversation {key!r} has a turn under way. Stop it first.")
-        turns = kit.table.query(head["pk"], prefix="turn#")
-        kit.table.delete_many(key_of(turn) for turn in turns if "number" in turn)
-        kit.blobs.delete_all(head["pk"])
+        _conversations.conversation_removed(kit, head)  # The stream does this too.
         for alias in head.get("aliases", ()):
             kit.table.delete(_conversations.alias_key(agent, alias), when={"key": head["key"]})
 

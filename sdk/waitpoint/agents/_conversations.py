@@ -83,11 +83,12 @@ def send(
     if not create and not exists(kit, agent, key):
         return None
     (pk, sk), now = turn_key(agent, key, turn), kit.clock.now()
+    owner = _records.owner((pk, sk))
     _, item = kit.table.create(
         {"pk": pk, "sk": sk, "kind": "turn", "id": turn, "agent": agent, "key": key}
         | {"role": role, "by": by, "reply": reply, "status": "queued", "created": now}
-        | {"text": kit.blobs.pack(pk, text)}
-        | {"files": kit.blobs.pack(pk, _records.FILES.dump_json(files).decode(), 1024)}
+        | {"text": kit.blobs.pack(owner, text)}
+        | {"files": kit.blobs.pack(owner, _records.FILES.dump_json(files).decode(), 1024)}
     )
     # A repeat joins the queue too, in case the first sender died here. `advance` drops it.
     if "number" not in item:
@@ -168,7 +169,17 @@ def conversation_changed(kit: Kit, old: Item | None, new: Item) -> None:
         advance(kit, new)
     # Each turn stores the whole history, so the one before it can go.
     if (state := old.get("state")) and state != new["state"] and isinstance(state["data"], dict):
-        kit.blobs.delete_all(f"{old['pk']}/{state['turn']}")
+        kit.blobs.delete_all(f"{old['pk']}/{state['turn']}/state")
+
+
+def conversation_removed(kit: Kit, head: Item) -> None:
+    """A conversation with the same key may have begun since, and keeps what is its own."""
+    turns = kit.table.query(head["pk"], prefix="turn#")
+    kit.table.delete_many(key_of(turn) for turn in turns if turn["created"] <= head["created"])
+
+
+def turn_removed(kit: Kit, turn: Item) -> None:
+    kit.blobs.delete_all(_records.owner(key_of(turn)))
 
 
 def turn_changed(kit: Kit, old: Item | None, new: Item) -> None:

@@ -1,7 +1,9 @@
 """Drives an adapter inside a run: a stretch of work, approvals for what it holds, and so on."""
 
+import asyncio
+import atexit
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +23,8 @@ from waitpoint.agents._messages import Answer, Message, Part, TextPart, to_json
 from waitpoint.agents._progress import Progress
 from waitpoint.agents._turn import Context, Turn, setting, this_turn
 from waitpoint.errors import InvalidInput, WaitpointError
+
+_idle_loops: list[asyncio.AbstractEventLoop] = []
 
 
 class Ended(WaitpointError):
@@ -57,10 +61,11 @@ def declare(
     for tool, gate in {"": Gate(approvers=approvers, timeout=timeout), **gates}.items():
         if not isinstance(gate, Gate):
             raise InvalidInput(f"gates[{tool!r}] of agent {name!r} must be a Gate.")
-        if tool and tools is not None and tool not in tools:
+        if tool and tool not in tools and not gate.dynamic:
             raise InvalidInput(
                 f"Agent {name!r} has a gate for {tool!r}, but no such tool that can be gated. "
-                f"It has: {', '.join(sorted(tools)) or 'none'}."
+                f"It has: {', '.join(sorted(tools)) or 'none'}. For a tool that is known only at "
+                "run time, as an MCP server's is, write Gate(dynamic=True)."
             )
         if gate.editable and not adapter.edits:
             raise InvalidInput(
@@ -108,7 +113,7 @@ class Driver:
         progress, state, number = Progress(), None, 0
         while True:
             key = f"{name}/{number}"
-            work = partial(self._stretch, name, number, progress, state)
+            work = partial(_on_a_kept_loop, partial(self._stretch, name, number, progress, state))
             rest = run._memo(key, work, Options(name=f"agent {self.agent.name}"))
             if rest is None:
                 raise Ended(f"This turn of {self.agent.name!r} has ended. Send a new message.")
@@ -129,7 +134,7 @@ class Driver:
             if request.repeat:
                 continue
             question = _questions.question(run, self.agent, path, request, self.post_to)
-            asked[path] = run._request(question, key=f"{key}/approval#{place}")
+            asked[path] = run._request(question, key=f"{key}/approval#{place}", by_model=True)
             progress.call(path).approval = asked[path].id
         journal = _Journal(run)
         if asked and journal.get(f"{key}/paused") is None:
@@ -170,6 +175,19 @@ class Driver:
             state = run._kit.blobs.pack(run.id if progress.held else self.keeper or run.id, text)
         rest = {"progress": progress.dump(), "state": state, "text": reply.text}
         return rest | {"output": to_json(reply.text if reply.output is None else reply.output)}
+
+
+def _on_a_kept_loop(work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    """A provider's client keeps connections open, which work only on the loop that made them."""
+    try:
+        loop = _idle_loops.pop()
+    except IndexError:
+        loop = asyncio.new_event_loop()
+        atexit.register(loop.close)
+    try:
+        return loop.run_until_complete(work())
+    finally:
+        _idle_loops.append(loop)
 
 
 class _Journal:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from types import EllipsisType
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeAlias, TypeVar, get_type_hints
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -18,14 +18,14 @@ INTERRUPT = "interrupt"
 
 T = TypeVar("T")
 Arguments = dict[str, Any]
-ByArguments = T | Callable[[Arguments], T]
+ByArguments: TypeAlias = T | Callable[[Arguments], T]
 Approvers = str | Sequence[str]
 Timeout = str | timedelta | datetime | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gate:
-    """The terms for one tool. All but the last three may be a function of the call's final arguments, as JSON.
+    """The terms for one tool. Most may be a function of the call's final arguments, as JSON.
 
     What is left out comes from `app.agent`, or is as for `run.ask`.
     """
@@ -43,6 +43,8 @@ class Gate:
     escalate: Any = None
     notify: bool = True
     sign_in: bool = False
+    #: The tool is known only at run time, so its name cannot be checked.
+    dynamic: bool = False
 
 
 def _unchanged(arguments: Arguments) -> Arguments:

@@ -66,6 +66,11 @@ def turn_key(agent: str, key: str, turn: str) -> Key:
     return conversation_id(agent, key), f"turn#{turn}"
 
 
+def owner(key: Key) -> str:
+    """Whose objects in S3 go when this turn is deleted."""
+    return f"{key[0]}/{key[1].removeprefix('turn#')}"
+
+
 def read(kit: Kit, item: Item) -> TurnRecord:
     parts = _parts(kit, item)
     if item["status"] not in OPEN:
@@ -123,7 +128,7 @@ def write(kit: Kit, key: Key, fields: Item, parts: list[Part] | None = None) -> 
     """Change a turn, unless it has ended. Whoever ends it first decides how it ended."""
     if parts is not None:
         text = PARTS.dump_json(parts).decode()
-        fields = fields | {"parts": kit.blobs.pack(key[0], text, _INLINE_PARTS)}
+        fields = fields | {"parts": kit.blobs.pack(owner(key), text, _INLINE_PARTS)}
     return kit.table.update(key, fields, add={"rev": 1}, when={"status": OneOf(OPEN)})
 
 

@@ -261,8 +261,10 @@ class Turn:
             for lock in list(self._locks.values()):
                 async with lock:
                     pass
-            if self._fatal is not None:
-                raise self._fatal
+            # The loop outlives the stretch, so a task that was left behind must find it over.
+            fatal, self._fatal = self._fatal, _Abort()
+            if fatal is not None:
+                raise fatal
 
     async def nested(self, run: Callable[[Any], Awaitable[tuple[Any, Any]]]) -> Any:
         """Run a sub-agent. `run` takes its paused state, and gives its new state and output."""
@@ -372,7 +374,7 @@ class Turn:
             step = self._journal.step(entry)
         with step:
             value = to_json(await work())
-        with self._fatally(finished=True):
+        with self._fatally(finished=not isinstance(self._fatal, _Abort)):
             self._journal.put(entry, {"value": value})
         return value
 

@@ -40,7 +40,7 @@ class Shown:
     @classmethod
     def of(cls, parts: list[Json], lengths: Mapping[str, int]) -> "Shown":
         step = max((n for n, part in enumerate(parts) if part["type"] == "step-start"), default=0)
-        marked = (part | {"last_step": n >= step} for n, part in enumerate(parts))
+        marked: list[Json] = [part | {"last_step": n >= step} for n, part in enumerate(parts)]
         return cls(lengths, {part["toolCallId"]: part for part in marked if part["toolCallId"]})
 
 

@@ -56,7 +56,7 @@ def take_turn(run: Asking, _: Any) -> str:
         lambda: _opening(kit, agent, about["key"], about["id"], framework),
         publish,
         about["post_to"],
-        keeper=f"{key[0]}/{about['id']}",
+        keeper=f"{_records.owner(key)}/state",
     )
     try:
         outcome = driver.drive()

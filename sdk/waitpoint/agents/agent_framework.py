@@ -25,9 +25,7 @@ class AgentFramework(Adapter):
         self._agent = agent
         self._options = options
 
-    def tools(self) -> Collection[str] | None:
-        if self._agent.mcp_tools or self._agent.context_providers or "tools" in self._options:
-            return None
+    def tools(self) -> Collection[str]:
         return {getattr(tool, "name", "") for tool in self._agent.default_options.get("tools", ())}
 
     async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:

@@ -29,7 +29,7 @@ from waitpoint.agents._messages import Message, as_text
 from waitpoint.agents._turn import Context, Held, Refused, Turn, active, setting
 
 _RESPONSE = TypeAdapter(ModelResponse)
-_RICH = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
+_STRUCTURED = (dict, list, ToolOutputText, ToolOutputImage, ToolOutputFileContent)
 _WRAPPED = "_waitpoint_wrapped"
 
 
@@ -55,76 +55,95 @@ class OpenAIAgents(Adapter):
         self._config = replace(config, model_provider=_Provider(config.model_provider))
         self._options = options
         _wrap_model(config.model)
-        self._wrap()
 
     def tools(self) -> Collection[str]:
-        return {tool.name for tool in self._wrap()}
-
-    def _wrap(self) -> list[FunctionTool]:
-        """An agent used as a tool is closed over, so the user's own objects are what we wrap."""
-        agents, tools = [self._agent], []
-        for agent in agents:
-            _wrap_model(agent.model)
-            for guardrail in [*agent.input_guardrails, *agent.output_guardrails]:
-                _wrap_guardrail(guardrail)
-            own = [_wrap_tool(tool) for tool in agent.tools if isinstance(tool, FunctionTool)]
-            tools += own
-            others = [tool._agent_instance for tool in own]
-            others += [
-                h if isinstance(h, Agent) else h._agent_ref and h._agent_ref()
-                for h in agent.handoffs
-            ]
-            agents += [
-                a for a in others if isinstance(a, Agent) and all(a is not b for b in agents)
-            ]
-        return tools
+        tools = (tool for agent in _family(self._agent) for tool in agent.tools)
+        return {tool.name for tool in tools if isinstance(tool, FunctionTool)}
 
     async def start(self, turn: Turn, state: Any, messages: list[Message]) -> Reply:
         items = [item for message in messages for item in _native(message)]
-        history = state["history"] if state else []
-        return await self._run(turn, history + items, context=self._new_context(turn))
+        history, agent = state["history"] if state else [], self._speaker(state)
+        return await self._run(turn, agent, history + items, context=self._new_context(turn))
 
     async def resume(self, turn: Turn, state: Any) -> Reply:
-        context = self._new_context(turn)
-        paused = await RunState.from_json(self._agent, state["paused"], context_override=context)
-        return await self._carry_on(turn, paused)
+        agent, context = self._speaker(state), self._new_context(turn)
+        paused = await RunState.from_json(agent, state["paused"], context_override=context)
+        return await self._carry_on(turn, agent, paused)
 
-    async def _carry_on(self, turn: Turn, paused: RunState[Any, Any]) -> Reply:
+    def _speaker(self, state: Any) -> Agent[Any]:
+        """After a handoff, the conversation stays with the agent that took it."""
+        # An agent used as a tool is closed over, so the user's own objects are what we wrap.
+        for agent in _family(self._agent):
+            _wrap_agent(agent)
+        named = (a for a in _family(self._agent, tools=False) if state and a.name == state["agent"])
+        return next(named, self._agent)
+
+    async def _carry_on(self, turn: Turn, agent: Agent[Any], paused: RunState[Any, Any]) -> Reply:
         for number, item in enumerate(paused.get_interruptions()):
             # A wrapped tool asks the turn again before it runs, at whatever depth it is.
             if not _is_wrapped(item) and (refusal := turn.refusal(f"{number} {item.call_id}")):
                 paused.reject(item, rejection_message=refusal)
             else:
                 paused.approve(item)
-        return await self._run(turn, paused)
+        return await self._run(turn, agent, paused)
 
     def _new_context(self, turn: Turn) -> Any:
         return self._context(turn.context) if callable(self._context) else self._context
 
-    async def _run(self, turn: Turn, input: Any, **how: Any) -> Reply:
-        self._wrap()
-        result = await Runner.run(
-            self._agent, input, run_config=self._config, **how, **self._options
-        )
+    async def _run(self, turn: Turn, agent: Agent[Any], input: Any, **how: Any) -> Reply:
+        result = await Runner.run(agent, input, run_config=self._config, **how, **self._options)
         if not result.interruptions:
-            output = result.final_output
-            return Reply({"history": result.to_input_list()}, as_text(output), output)
+            state = {"agent": result.last_agent.name, "history": result.to_input_list()}
+            return Reply(state, as_text(result.final_output), result.final_output)
         paused = result.to_state()
         for number, item in enumerate(paused.get_interruptions()):
-            if not _is_wrapped(item):  # An MCP or a hosted tool, say.
-                turn.hold(
-                    Call(f"{number} {item.call_id}", item.name or "tool", _parse(item.arguments))
-                )
+            if not _is_wrapped(item):  # A hosted tool or a shell, say.
+                arguments = _parse(item.arguments)
+                turn.hold(Call(f"{number} {item.call_id}", item.name or "tool", arguments))
         if not turn.paused:
             # The SDK pauses on arguments that are not JSON, which the tool will refuse anyway.
-            return await self._carry_on(turn, paused)
-        return Reply({"paused": paused.to_json(context_serializer=lambda _: {})})
+            return await self._carry_on(turn, agent, paused)
+        stored = paused.to_json(context_serializer=lambda _: {})
+        return Reply({"agent": agent.name, "paused": stored})
+
+
+def _family(first: Agent[Any], *, tools: bool = True) -> list[Agent[Any]]:
+    """The agents that can be reached by handoffs, and also as tools."""
+    agents = [first]
+    for agent in agents:
+        others = [getattr(tool, "_agent_instance", None) for tool in agent.tools if tools]
+        for handoff in agent.handoffs:
+            reference = getattr(handoff, "_agent_ref", None)
+            others.append(reference() if reference else handoff)
+        for other in others:
+            if isinstance(other, Agent) and all(other is not known for known in agents):
+                agents.append(other)
+    return agents
 
 
 def _is_wrapped(item: Any) -> bool:
-    return any(
-        hasattr(t, _WRAPPED) and t.qualified_name == item.qualified_name for t in item.agent.tools
-    )
+    """Whether the call will come to the turn before it runs. If in doubt, a person is asked."""
+    for tool in item.agent.tools:
+        if getattr(tool, "qualified_name", None) == item.qualified_name:
+            return hasattr(tool.needs_approval, _WRAPPED)
+    return item.qualified_name in getattr(item.agent, _WRAPPED, ())
+
+
+def _wrap_agent(agent: Agent[Any]) -> None:
+    _wrap_model(agent.model)
+    for guardrail in [*agent.input_guardrails, *agent.output_guardrails]:
+        _wrap_guardrail(guardrail)
+    for tool in agent.tools:
+        _wrap_tool(tool)
+    get_all_tools, names = agent.get_all_tools, set[str]()
+
+    async def with_those_of_mcp_servers(run_context: Any) -> list[Any]:
+        tools = await get_all_tools(run_context)
+        names.update(tool.qualified_name for tool in tools if _wrap_tool(tool))  # type: ignore[union-attr]
+        return tools
+
+    if not hasattr(agent, _WRAPPED):
+        vars(agent).update({"get_all_tools": with_those_of_mcp_servers, _WRAPPED: names})
 
 
 def _wrap_guardrail(guardrail: Any) -> None:
@@ -175,24 +194,16 @@ def _wrap_model(model: Any) -> None:
     vars(model).update({"get_response": durable, _WRAPPED: True})
 
 
-def _wrap_tool(tool: FunctionTool) -> FunctionTool:
-    if hasattr(tool, _WRAPPED):
-        return tool
+def _wrap_tool(tool: object) -> bool:
+    """Gives whether this call wrapped it."""
+    if not isinstance(tool, FunctionTool) or hasattr(tool, _WRAPPED):
+        return False
     invoke, needs_approval = tool.on_invoke_tool, tool.needs_approval
     function = getattr(tool, "__wrapped__", None)
-    model = (
-        function_schema(function, strict_json_schema=False).params_pydantic_model
-        if inspect.isfunction(function)
-        else None
-    )
-    template = Call(
-        "",
-        tool.name,
-        {},
-        tool.params_json_schema,
-        asks=answer_schema(function),
-        final=validated_by(model),
-    )
+    template = Call("", tool.name, {}, tool.params_json_schema, asks=answer_schema(function))
+    if inspect.isfunction(function):
+        model = function_schema(function, strict_json_schema=False).params_pydantic_model
+        template = replace(template, final=validated_by(model))
 
     async def marked(context: Any, arguments: Arguments, call_id: str) -> bool:
         if isinstance(needs_approval, bool):
@@ -217,16 +228,11 @@ def _wrap_tool(tool: FunctionTool) -> FunctionTool:
         arguments, call_id = _parse(raw), context.tool_call_id
         is_marked = await marked(context, arguments, call_id)
         call = replace(template, id=call_id, arguments=arguments, marked=is_marked)
-        fresh = []
+        fresh: list[Any] = []
 
         async def execute(given: Arguments) -> Any:
             fresh.append(await invoke(context, raw if given == arguments else json.dumps(given)))
-            values = fresh[0] if isinstance(fresh[0], list) else fresh
-            return (
-                fresh[0]
-                if all(isinstance(v, _RICH) for v in values) or isinstance(fresh[0], dict | list)
-                else str(fresh[0])
-            )
+            return fresh[0] if isinstance(fresh[0], _STRUCTURED) else str(fresh[0])
 
         try:
             result = await turn.tool(call, execute)
@@ -241,8 +247,9 @@ def _wrap_tool(tool: FunctionTool) -> FunctionTool:
             return _wording.CHANGED
         return fresh[0] if fresh else as_text(result.value) if result.answered else result.value
 
+    vars(must_wait)[_WRAPPED] = True
     vars(tool).update({"on_invoke_tool": gated, "needs_approval": must_wait, _WRAPPED: True})
-    return tool
+    return True
 
 
 def _parse(raw: str | None) -> Arguments:

@@ -65,10 +65,10 @@ class PydanticAI(Adapter):
                 )
             self._options = {"output_type": [types, DeferredToolRequests]} | options
 
-    def tools(self) -> Collection[str] | None:
+    def tools(self) -> Collection[str]:
         toolsets = [*self._agent.toolsets, *self._options.get("toolsets", ())]
         known = [toolset for toolset in toolsets if isinstance(toolset, FunctionToolset)]
-        return {name for t in known for name in t.tools} if known == toolsets else None
+        return {name for t in known for name in t.tools}
 
     def validate(self, tool: str, arguments: Arguments) -> Arguments | None:
         for toolset in self._agent.toolsets:

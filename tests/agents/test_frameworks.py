@@ -1,0 +1,127 @@
+"""What is particular to one framework."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+
+from support import frameworks
+from support.agents import REFUND, calls_then_report
+from support.frameworks import Cold, Spec
+from waitpoint import InvalidInput
+from waitpoint.agents import Gate, _turn
+from waitpoint.agents.openai_agents import OpenAIAgents
+from waitpoint.agents.strands import Strands
+
+
+def test_openai_applies_an_approval_after_a_restart_with_a_new_context(desk, tmp_path):
+    from agents import RunContextWrapper
+
+    @dataclass
+    class Session:
+        process: int
+
+    def refund(context: RunContextWrapper, order: str, amount: int) -> str:
+        """Refund an order."""
+        desk.ran.append(context.context)
+        return "refunded"
+
+    def start(process):
+        agent = frameworks.openai_agent(Spec(calls_then_report(REFUND), [refund], ("refund",)))
+        adapter = OpenAIAgents(agent, context=lambda _: Session(process))
+        return desk.open(desk.app(adapter), state=tmp_path)
+
+    with start(1):
+        desk.say()
+    start(2)
+    desk.decide("approve")
+    assert (desk.reply, desk.ran) == ("refunded", [Session(2)])
+    assert len(list(desk.client.approvals.list(None))) == 1
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_openai_gates_an_mcp_tool_after_a_handoff_and_stays_with_that_agent(desk, marked):
+    from agents.mcp import MCPServer
+    from mcp import types
+
+    class Server(MCPServer):
+        name = "payments"
+        connect = cleanup = list_prompts = get_prompt = None
+
+        async def list_tools(self, run_context=None, agent=None):
+            return [types.Tool(name="refund", inputSchema={"type": "object"})]
+
+        async def call_tool(self, tool_name, arguments, meta=None):
+            desk.ran.append((tool_name, arguments["amount"]))
+            return types.CallToolResult(content=[types.TextContent(type="text", text="paid")])
+
+    def build(_):
+        billing = frameworks.openai_agent(
+            Spec(lambda s: "Billing." if s.all("call")[1:] else [REFUND])
+        )
+        billing.name = "billing"
+        billing.mcp_servers = [Server(require_approval="always" if marked else "never")]
+        front = frameworks.openai_agent(front_desk)
+        front.handoffs = [billing]
+        return OpenAIAgents(front)
+
+    front_desk = Spec(lambda seen: [("transfer_to_billing", {})])
+    desk.serve(Cold(build, None), gates={} if marked else {"refund": Gate(dynamic=True)})
+    desk.say()
+    assert desk.refunds == []
+    desk.decide("approve")
+    desk.say("thanks")
+    assert (desk.reply, desk.refunds, len(front_desk.requests)) == ("Billing.", [100], 1)
+
+
+def test_openai_asks_nobody_about_arguments_that_are_not_json(desk):
+    spec = Spec(
+        lambda seen: "Sorry." if seen.results else [("refund", "{oops")], desk.tools, ("refund",)
+    )
+    desk.serve(frameworks.openai_agents(spec))
+    desk.say()
+    assert (desk.reply, desk.ran, desk.box.mail) == ("Sorry.", [], [])
+
+
+def test_a_gate_that_offers_an_edit_which_cannot_be_applied_is_refused(desk):
+    adapter = frameworks.agent_framework(Spec(None, desk.tools))
+    with pytest.raises(InvalidInput, match="cannot apply an edit"):
+        desk.app(adapter, gates={"refund": Gate(editable=["amount"])})
+
+
+def test_strands_gates_a_sub_agents_tool_by_name(desk):
+    inner = Spec(calls_then_report(REFUND), desk.tools)
+    spec = Spec(calls_then_report(("billing", {"input": "go"})), helpers={"billing": inner})
+    desk.serve(Cold(frameworks.strands, spec), gates={"refund": Gate()})
+    desk.say()
+    desk.decide("approve", edits={"amount": 40})
+    assert desk.refunds == [40]
+
+
+def test_one_strands_agent_keeps_conversations_apart(desk):
+    spec = Spec(calls_then_report(REFUND), desk.tools, ("refund",))
+    agent = frameworks.strands_agent(spec)
+    desk.serve(Strands(agent))
+    desk.say()
+    desk.box.deploy(desk.app(Strands(agent)))
+    desk.client.conversations.send("helper", "c2", "hello")
+    desk.box.settle()
+    assert spec.requests[-1].entries == [("user", "hello")]
+    desk.decide("approve")
+    assert "hello" not in json.dumps(spec.requests[-1].entries)
+
+    agent.tool_registry.register_tool(frameworks.strands_agent(spec).as_tool(preserve_context=True))
+    with pytest.raises(InvalidInput, match="carry one conversation into another"):
+        Strands(agent)
+
+
+def test_a_reply_is_seen_as_it_streams_and_a_stop_cuts_it_off(desk, monkeypatch):
+    monkeypatch.setattr(_turn, "STREAM_SECONDS", 0)
+    desk.serve(frameworks.pydantic_ai(Spec(lambda seen: "12345678abcdefgh" * 50)))
+    stop = lambda call: desk.client.conversations.stop("helper", "c1")  # noqa: E731
+    desk.box.faults.on(
+        stop, function="worker", where=lambda c: b"efgh" in c.body, after=True, times=1
+    )
+    desk.say()
+    assert (desk.reply, desk.conversation.messages[-1].status) == ("12345678abcdefgh", "stopped")
+    assert desk.box.errors == []
