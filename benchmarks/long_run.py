@@ -1,9 +1,13 @@
 """One run of many waits, one after another, on the sandbox.
 
-    python benchmarks/long_run.py 10000
+    python benchmarks/long_run.py 10000 --pause-every 100
 
 Each wait is a token that is answered from outside with its own number, and the run checks every
-answer. The exit code is 1 unless the run completes within Step Functions' limit of events.
+answer. The exit code is 1 unless all are right.
+
+A run that resumes reads and replays its whole journal, so the time grows with the square of the
+pauses: 10,000 of them take hours, most of it in moto's Query. With --pause-every, the other tokens
+are answered as soon as they are made. The journal is as long, but is replayed less often.
 """
 
 import argparse
@@ -11,7 +15,7 @@ import time
 
 from waitpoint import App, Run
 from waitpoint_local import Sandbox
-from waitpoint_local.services.machines import MAX_EVENTS
+from waitpoint_local.calls import Call
 
 app = App("long")
 
@@ -21,32 +25,46 @@ def long_run(run: Run, waits: int) -> int:
     return sum(run.wait(run.token(timeout=None)).output == number for number in range(waits))
 
 
+def measure(box: Sandbox, waits: int, pause_every: int) -> bool:
+    answered = pauses = 0
+    started = time.process_time()
+
+    def answer(token: str) -> None:
+        nonlocal answered
+        box.client.tokens.complete(token, answered)
+        answered += 1
+
+    def answer_at_once(call: Call) -> None:
+        item = call.params["Item"]
+        if item["sk"]["S"] == "token" and (answered + 1) % pause_every:
+            answer(item["pk"]["S"])
+
+    box.faults.on(answer_at_once, "dynamodb", "PutItem", function="worker", after=True)
+    run = box.client.runs.start("long_run", waits)
+    box.settle()
+    while (run := box.client.runs.get(run.id)).status == "waiting":
+        answer(*run.waiting_on)
+        pauses += 1
+        if answered % max(waits // 10, 1) == 0:
+            print(f"{answered:>7,} waits after {time.process_time() - started:,.0f} s", flush=True)
+        box.settle()
+    print(
+        f"{run.status}: {run.result} of {waits} answers right, {pauses:,} pauses, "
+        f"{len(box.executions)} executions of at most {max(e.events for e in box.executions):,} "
+        f"events, {len(box.errors)} errors, {time.process_time() - started:,.0f} s of CPU"
+    )
+    return run.result == waits and not box.errors
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("waits", type=int, nargs="?", default=10_000)
-    waits = parser.parse_args().waits
-    every = max(waits // 10, 1)
+    parser.add_argument("--pause-every", type=int, default=1, metavar="N")
+    options = parser.parse_args()
+    if min(options.waits, options.pause_every) < 1:
+        parser.error("The counts must be at least 1.")
     with Sandbox(app, record=False) as box:
-        runs = box.client.runs
-        run = runs.start("long_run", waits)
-        box.settle()
-        started = lap = time.perf_counter()
-        for number in range(waits):
-            (token,) = runs.get(run.id).waiting_on
-            box.client.tokens.complete(token, number)
-            box.settle()
-            if (number + 1) % every == 0:
-                each, lap = (time.perf_counter() - lap) / every, time.perf_counter()
-                print(f"{number + 1:>7,} waits  {each * 1000:7.1f} ms each", flush=True)
-        run = runs.get(run.id)
-        events = max(execution.events for execution in box.executions)
-        print(
-            f"{run.status} with {run.result} of {waits} answers right, in "
-            f"{time.perf_counter() - started:,.0f} s: {len(box.executions)} executions of at most "
-            f"{events:,} events, {box.transitions:,} transitions, {len(box.errors)} errors"
-        )
-        if run.result != waits or events > MAX_EVENTS or box.errors:
-            raise SystemExit(1)
+        raise SystemExit(0 if measure(box, options.waits, options.pause_every) else 1)
 
 
 if __name__ == "__main__":

@@ -84,6 +84,11 @@ def test_a_run_whose_version_was_deleted_is_named_with_a_fix_that_works(box, pai
     assert approve(box, run).status == "completed"
 
 
+def test_a_link_key_that_is_being_deleted(box):
+    box.kit.aws("secretsmanager").delete_secret(SecretId=box.settings.link_key)
+    assert "restore-secret" in finding(box, "deploy")["fix"]
+
+
 def test_a_check_that_cannot_be_made_is_no_pass_and_stops_no_other(box):
     deny(box, "sesv2")
     statuses = [each["status"] for each in json_of(box, "doctor", code=1)]

@@ -220,6 +220,20 @@ def test_what_a_dead_stream_batch_left_undone_is_done(box, age, remedy):
     assert events(box, untouched) == ["requested"]
 
 
+def test_changes_that_were_missed_without_a_dead_letter_are_followed_up_on_request(box):
+    with lose_stream(box):
+        approval = waiting_on(box, start(box, "refund", REFUND))
+    assert waitpoint(box, "repair", "--until", "1h").exit_code == 2
+    json_of(box, "repair", "--since", "2h", "--until", "1h")
+    box.settle()
+    assert not box.mail
+    for _ in range(2):
+        json_of(box, "repair", "--since", "1h")
+        box.settle()
+        assert (len(box.mail), len(box.executions)) == (1, 1)
+    assert (approval, "requested") in archived(box)
+
+
 def test_an_old_reassignment_played_late_leaves_the_inbox_right(box):
     approval = box.client.approvals.create("Ship?", to=LEAD).id
     box.settle()

@@ -14,7 +14,6 @@ from waitpoint._kit import Kit
 from waitpoint._operations import stalls, versions
 from waitpoint._operations.stalls import Progress, Stall
 from waitpoint._store import Item
-from waitpoint._tokens import proofs
 from waitpoint._webhooks import endpoints, secrets
 from waitpoint.errors import WaitpointError
 
@@ -63,7 +62,11 @@ class _Doctor:
         kit, declared = self.kit, self.kit.manifest("runs")
         if not declared:
             return Finding(name, "problem", "No deploy has finished.", "Run: cdk deploy")
-        proofs.key_version(kit)
+        key = kit.settings.link_key
+        if "DeletedDate" in kit.aws("secretsmanager").describe_secret(SecretId=key):
+            summary = "The link key is being deleted, so no new link can be made."
+            fix = f"Run: aws secretsmanager restore-secret --secret-id {key}"
+            return Finding(name, "problem", summary, fix)
         if not (worker := declared.get("worker")):
             return Finding(name, "ok", "The kit has no app, and serves tokens and approvals.")
         found, current = versions.published(kit, worker), versions.number_of(worker)
@@ -86,7 +89,7 @@ class _Doctor:
         names = [address, *(".".join(labels[start:]) for start in range(len(labels) - 1))]
         known = {each: self._identities[each] for each in names if each in self._identities}
         if verified := [each for each, identity in known.items() if identity["SendingEnabled"]]:
-            return Finding(name, "ok", f"{address} may send, as {verified[0]} is verified.")
+            return Finding(name, "ok", f"SES has verified {verified[0]}.")
         summary = f"{address} is not verified in SES in {settings.region}, so no mail goes out."
         if known:
             fix = f"Finish verifying {next(iter(known))}: open SES's mail, or add its DNS records."

@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from waitpoint._core.clock import spell
 from waitpoint._kit import Kit
+from waitpoint._layout import STREAM_TRIGGERS
 from waitpoint._operations import bounces, lost_batches, stalls
 from waitpoint._operations.lost_batches import Span
 from waitpoint._operations.stalls import Progress
@@ -18,13 +20,14 @@ from waitpoint.errors import InvalidInput, WaitpointError
 
 # How long a dead letter is hidden from another repair, and from the alarm, while this one has it.
 _HELD_SECONDS = 900
+_REBUILT = "rebuilt from the table"
 
 Work = Callable[[], object]
 
 
 @dataclass(frozen=True)
 class Repair:
-    id: str  # a run's, a token's or a dead letter's
+    id: str  # of a run, a token or a dead letter, or a function's name
     problem: str
     remedy: str
     status: Literal["done", "failed", "planned"]
@@ -32,10 +35,22 @@ class Repair:
 
 
 def repair(
-    kit: Kit, *, dry_run: bool = False, progress: Progress = stalls.quietly
+    kit: Kit,
+    *,
+    dry_run: bool = False,
+    missed: Span | None = None,
+    progress: Progress = stalls.quietly,
 ) -> Iterator[Repair]:
-    """One thing that cannot be mended holds up no other."""
+    """One thing that cannot be mended holds up no other.
+
+    `missed` is a time in which the stream's readers lost changes and left no dead letter.
+    """
     yield from _DeadLetters(kit, dry_run, progress).redrive()
+    if missed:
+        problem = f"Changes from {spell(missed[0])} to {spell(missed[1])} were missed."
+        for function in (trigger.function for trigger in STREAM_TRIGGERS):
+            rebuild = partial(lost_batches.rebuild, kit, function, [missed], progress)
+            yield _attempt(function, problem, _REBUILT, None if dry_run else rebuild)
     for stall in stalls.find(kit, 0, progress):
         yield _attempt(stall.id, stall.problem, stall.remedy, None if dry_run else stall.mend)
 
@@ -75,7 +90,7 @@ class _DeadLetters:
                 )
                 problem = f"The {function} gave up on changes that the stream no longer holds."
                 ids = list(spans)
-                yield self._finish(ids, problem, "rebuilt from the table", rebuild)
+                yield self._finish(ids, problem, _REBUILT, rebuild)
         finally:
             for receipt in self._held.values():
                 self._kit.aws("sqs").change_message_visibility(
