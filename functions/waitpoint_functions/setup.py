@@ -33,7 +33,12 @@ def _publish(kit: Kit, properties: dict[str, Any]) -> None:
     text = MANIFEST.read_text("utf-8")
     if ids.digest(text) != properties["Manifest"]:
         raise Conflict("The setup function holds another deploy's manifest. Deploy again.")
-    kit.publish(json.loads(text), properties.get("Worker"))
+    worker = properties.get("Worker")
+    if worker:
+        # Lambda gives the latest version again, unless the function has changed since.
+        function = worker.rpartition(":")[0]
+        worker = kit.aws("lambda").publish_version(FunctionName=function)["FunctionArn"]
+    kit.publish(json.loads(text), worker)
 
 
 def _send(kit: Kit, url: str, reply: dict[str, Any], tries: int = 4) -> None:

@@ -31,7 +31,7 @@ def handle(kit: Kit, event: Event, context: Context) -> None:
     if "stopped" in event:
         links = kit.table.query(_link(event["stopped"], "")[0])
         approvals = kit.table.get_many(lifecycle.key(link["sk"]) for link in links)
-        each(lambda item: _withdraw_if_abandoned(kit, item), approvals.values())
+        each(lambda item: _withdraw_if_abandoned(kit, item, event["at"] * 1000), approvals.values())
     else:
         _ask(kit, event["token"], event["execution"], event["request"])
 
@@ -75,9 +75,11 @@ def _tier(tier: dict[str, Any]) -> Tier:
     return Tier(tier.get("to", []), None if timeout is False else timeout)
 
 
-def _withdraw_if_abandoned(kit: Kit, item: Item) -> None:
-    # Status events come in no order, and a redrive reuses the execution: only the task knows.
-    if item["status"] == lifecycle.PENDING and not _tell(kit, "heartbeat", item["task"]):
+def _withdraw_if_abandoned(kit: Kit, item: Item, stopped: int = 0) -> None:
+    # A redrive reuses the execution, so for a request made since it stopped only the task knows.
+    if item["status"] != lifecycle.PENDING:
+        return
+    if item["created"] <= stopped or not _tell(kit, "heartbeat", item["task"]):
         lifecycle.cancel(kit, item, _STOPPED)
 
 

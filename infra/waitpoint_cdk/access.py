@@ -24,7 +24,7 @@ NEEDS = {
     "courier": "jobs read list write get put key secrets start wake mail enqueue",
     "timer": "read write get put start wake",
     "tasks": "read write get put report",
-    "setup": "publish",
+    "setup": "publish version",
     "machine": "wait worker timer",
     "scheduler": "timer dead_letter",
     "client": "read list write get put key start wake worker",
@@ -67,7 +67,7 @@ def attach(role: iam.Role, allows: Iterable[Allow]) -> iam.Policy:
 
 class Access:
     def __init__(self, scope: Construct, settings: Settings, storage: Storage) -> None:
-        self._permissions = _data(storage) | _services(scope, settings, storage)
+        self._permissions = _data(storage) | _services(scope, settings)
 
     def of(self, role: str) -> list[Allow]:
         return [allow for need in NEEDS[role].split() for allow in self._permissions[need]]
@@ -119,7 +119,7 @@ def _data(storage: Storage) -> dict[str, list[Allow]]:
     }
 
 
-def _services(scope: Construct, settings: Settings, storage: Storage) -> dict[str, list[Allow]]:
+def _services(scope: Construct, settings: Settings) -> dict[str, list[Allow]]:
     def arn(service: str, resource: str) -> list[str]:
         return [Stack.of(scope).format_arn(service=service, resource=resource)]
 
@@ -160,6 +160,7 @@ def _services(scope: Construct, settings: Settings, storage: Storage) -> dict[st
                 wildcard="A waiting run resumes on the version that it started on.",
             )
         ],
+        "version": [Allow("lambda:PublishVersion", [function_arn(scope, settings.name, "worker")])],
         "timer": [Allow("lambda:InvokeFunction", [str(settings.timer_function)])],
         "schedule": [
             Allow(

@@ -6,7 +6,16 @@ from dataclasses import asdict, dataclass
 from typing import Any, cast
 
 import jsii
-from aws_cdk import AssetHashType, CustomResource, Duration, RemovalPolicy, Stack
+from aws_cdk import (
+    AssetHashType,
+    CustomResource,
+    Duration,
+    IStableAnyProducer,
+    Lazy,
+    RemovalPolicy,
+    Stack,
+    Token,
+)
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
@@ -51,17 +60,35 @@ def settings_json(scope: Construct, settings: Settings, *left_out: str) -> str:
 
 
 class Worker(lambda_.Function):
-    """The courier imports the same app, so it is given the same variables."""
+    """Keeps a list of its variables, and gives them to the courier, which imports the same app."""
 
-    courier: lambda_.Function | None = None
+    def __init__(self, scope: Construct, id: str, *, courier: lambda_.Function, **options: Any):
+        self._courier = courier
+        self.variables: dict[str, str] = {}
+        super().__init__(scope, id, **options)
 
+    # The CDK calls this for the constructor's variables too.
     @jsii.member(jsii_name="addEnvironment")
     def add_environment(
         self, key: str, value: str, *, remove_in_edge: bool | None = None
     ) -> lambda_.Function:
-        if self.courier:
-            self.courier.add_environment(key, value)
+        self.variables[key] = value
+        self._courier.add_environment(key, value)
         return super().add_environment(key, value, remove_in_edge=remove_in_edge)
+
+
+@jsii.implements(IStableAnyProducer)
+class _KnownAtDeploy:
+    """The worker's variables that can change while the template stays the same."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+
+    def produce(self) -> list[str]:
+        resolve = Stack.of(self._worker).resolve
+        late = filter(Token.is_unresolved, self._worker.variables.values())
+        # CloudFormation gives a custom resource no secrets.
+        return [value for value in late if "{{resolve:" not in str(resolve(value))]
 
 
 @jsii.implements(IValidation)
@@ -146,15 +173,13 @@ class Compute:
         self.functions[name] = function
         return function
 
-    def worker(self, bundle: Bundle, environment: Mapping[str, str], **options: Any) -> str:
-        """Gives the ARN of this deploy's version, which is kept for the runs that start on it."""
+    def worker(self, bundle: Bundle, environment: Mapping[str, str], **options: Any) -> None:
+        """Its versions are kept, for the runs that started on them."""
         keep = lambda_.VersionOptions(removal_policy=RemovalPolicy.RETAIN)
-        worker = self.function(
-            "worker", bundle, environment, current_version_options=keep, **options
+        courier = self.function("courier", bundle, environment, layers=options.get("layers"))
+        self.function(
+            "worker", bundle, environment, courier=courier, current_version_options=keep, **options
         )
-        assert isinstance(worker, Worker)
-        worker.courier = self.functions["courier"]
-        return worker.current_version.function_arn
 
     def triggers(self, scheduler_role: iam.Role) -> None:
         dead_letters = self.storage.dead_letters
@@ -210,22 +235,28 @@ class Compute:
             accept(machine, "SF2", "X-Ray is billed by the trace. tracing=True turns it on.")
         return machine
 
-    def publish(self, bundle: Bundle, manifest_digest: str, worker: str | None) -> None:
+    def publish(self, bundle: Bundle, manifest_digest: str) -> None:
         """The manifest travels in the function's bundle, as it may be too large for a property."""
         # No run starts on the new version until all that it counts on has been updated.
         first = [function.node.find_child("Resource") for function in self.functions.values()]
-        first += [self.scope.node.find_child("Machine")] if worker else []
+        # A change to any property makes CloudFormation call the function again.
+        properties: dict[str, Any] = {"Manifest": manifest_digest, "Table": self.settings.table}
+        if isinstance(worker := self.functions.get("worker"), Worker):
+            first.append(self.scope.node.find_child("Machine"))
+            # The CDK makes a new version when the template changes, but not when a parameter
+            # does or a resource is replaced, and new runs would keep the old value.
+            properties |= {
+                "Worker": worker.current_version.function_arn,
+                "Variables": Lazy.any(_KnownAtDeploy(worker)),
+                "Layers": cast(lambda_.CfnFunction, worker.node.default_child).layers,
+            }
         current = CustomResource(
             self.scope,
             "Current",
             resource_type="Custom::WaitpointDeploy",
             service_token=self.function("setup", bundle).function_arn,
             service_timeout=Duration.minutes(5),
-            properties={
-                "Manifest": manifest_digest,
-                "Table": self.settings.table,  # a table that is replaced needs it too
-                **({"Worker": worker} if worker else {}),
-            },
+            properties=properties,
         )
         current.node.add_dependency(*first)
 

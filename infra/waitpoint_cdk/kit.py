@@ -207,20 +207,18 @@ class Waitpoint(Construct):
         for function in FUNCTIONS:
             if function not in ("worker", "courier"):
                 compute.function(function, self._bundle)
-        version, self.state_machine = None, None
+        self.state_machine = None
         if project:
             bundle = bundling.build(self._target, self._extras, project)
-            layers = worker_options.get("layers")
-            if not layers:
+            if not worker_options.get("layers"):  # which may bring any module
                 bundle.require(imports)
-            compute.function("courier", bundle, environment, layers=layers)
-            version = compute.worker(bundle, environment, **worker_options)
+            compute.worker(bundle, environment, **worker_options)
             self.state_machine = compute.machine()
         else:
             compute.function("courier", self._bundle)
         compute.triggers(scheduler_role)
         self._api.serve(self.functions["api"])
-        compute.publish(self._bundle, ids.digest(manifest), version)
+        compute.publish(self._bundle, ids.digest(manifest))
 
     def _output(self, prefix: str, value: str) -> None:
         """Named after the construct's id, or after its whole path where two kits share an id."""

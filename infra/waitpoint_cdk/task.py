@@ -157,7 +157,10 @@ def _function(kit: Waitpoint) -> lambda_.Function:
             LambdaFunction(
                 function,
                 event=events.RuleTargetInput.from_object(
-                    {"stopped": events.EventField.from_path("$.detail.executionArn")}
+                    {
+                        "stopped": events.EventField.from_path("$.detail.executionArn"),
+                        "at": events.EventField.from_path("$.detail.stopDate"),
+                    }
                 ),
                 dead_letter_queue=kit.dead_letters,
             )

@@ -1,6 +1,6 @@
 """The CDK app of the deploy test: a kit, and a little of everything that users put around one."""
 
-from aws_cdk import App, CfnOutput, CustomResource, Duration, Stack
+from aws_cdk import App, CfnOutput, CfnParameter, CustomResource, Duration, Stack
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
@@ -32,6 +32,7 @@ kit = Waitpoint(
     sender="approvals@example.com",
     architecture=architecture,
 )
+kit.worker.add_environment("STAGE", CfnParameter(stack, "Stage", default="blue").value_as_string)
 
 review = WaitForApproval(
     stack,

@@ -17,7 +17,15 @@ from support.ministack import eventually
 from support.programs import ROOT
 from waitpoint import Client, NotAllowed
 
-pytestmark = [pytest.mark.deploy, pytest.mark.xdist_group("deploy"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.deploy, pytest.mark.timeout(900)]
+
+STAGE = """
+@app.workflow
+def stage(run: Run, nothing: None) -> str:
+    import os
+    return os.environ["STAGE"]
+
+"""
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +50,7 @@ class Shop:
         wait = '"8s" if (request.order, approver[:4]) == ("slow", "lead") else "24h"'
         self.edit('timeout="24h"', f"timeout={wait}")
         self.edit('App("support")', 'App("support", groups={"finance": ["ann@example.com"]})')
+        self.edit("@app.workflow", STAGE + "@app.workflow")
         self.deploy()
         self.outputs = aws.outputs("Shop")
         self.settings = aws.settings("Shop")
@@ -170,7 +179,7 @@ def test_a_granted_function_asks_through_the_layer_and_eventbridge_tells(aws, sh
 
 
 def test_a_granted_function_cannot_set_a_secret(shop):
-    assert "AccessDenied" in json.dumps(shop.call({"secret": "whsec_1"}))
+    assert "grant_client does not allow it" in shop.call({"secret": "whsec_1"})["errorMessage"]
 
 
 def test_the_grant_to_ask_is_not_a_grant_to_answer(aws, shop):
@@ -203,6 +212,14 @@ def test_a_deploy_leaves_a_waiting_run_on_its_own_code(aws, shop):
     approve(aws, link)
     approve(aws, link_for(aws, "lead@example.com", "afterwards"))
     assert [result_of(shop.client, run) for run in (old, new)] == ["refunded", "paid back"]
+
+
+def test_a_value_that_only_the_deploy_knows_reaches_new_runs(aws, shop):
+    old = shop.client.runs.start("stage", None)
+    assert result_of(shop.client, old) == "blue"
+    # The same template again, so only CloudFormation sees a change.
+    aws.deploy("--app", aws.folder / "cdk.out", "--parameters", "Stage=green", cwd=aws.folder)
+    assert result_of(shop.client, shop.client.runs.start("stage", None)) == "green"
 
 
 def test_a_rollback_restores_the_groups(aws, shop):

@@ -16,7 +16,7 @@ from waitpoint._core.settings import Settings
 from waitpoint._kit import Kit
 from waitpoint._store import shape
 
-pytestmark = [pytest.mark.deploy, pytest.mark.xdist_group("races"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.deploy, pytest.mark.timeout(900)]
 
 ROUNDS = 200
 PEOPLE = ["ann@example.com", "bob@example.com", "cy@example.com"]

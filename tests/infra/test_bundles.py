@@ -11,8 +11,6 @@ from support.ministack import ARCHITECTURE
 from waitpoint import InvalidInput, NotConfigured, TooLarge
 from waitpoint._layout import FUNCTIONS
 
-pytestmark = pytest.mark.xdist_group("cdk")
-
 APP = 'from waitpoint import App\napp = App("shop")\n'
 
 

@@ -7,8 +7,6 @@ import pytest
 
 from waitpoint import Option, Tier, WaitpointError
 
-pytestmark = pytest.mark.xdist_group("cdk")
-
 
 @pytest.fixture
 def stack(cdk):

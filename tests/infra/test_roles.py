@@ -12,8 +12,6 @@ from waitpoint._layout import ROUTES
 from waitpoint_local import Sandbox
 from waitpoint_local.calls import arn
 
-pytestmark = pytest.mark.xdist_group("cdk")
-
 OWN = "api worker relay archiver courier timer tasks setup machine scheduler"
 
 # The only resources with a wildcard: AWS has no resource for the action, or names come later.

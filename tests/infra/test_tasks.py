@@ -52,7 +52,10 @@ def events(box):
 
 
 def stop(box):
-    box.kit.aws("stepfunctions").stop_execution(executionArn=box.executions[0].arn)
+    """Gives what the construct's rule makes of the status event."""
+    arn = box.executions[0].arn
+    box.kit.aws("stepfunctions").stop_execution(executionArn=arn)
+    return {"stopped": arn, "at": box.clock.now() // 1000}
 
 
 def invoke(box, event):
@@ -126,9 +129,8 @@ def test_a_repeated_invocation_asks_once(box):
 
 
 def test_a_stop_withdraws_the_request(box):
-    execution = start(box)
-    stop(box)
-    invoke(box, {"stopped": execution.arn})
+    start(box)
+    invoke(box, stop(box))
     assert events(box)[-1] == "cancelled"
 
 
@@ -138,8 +140,7 @@ def test_a_stop_whose_news_comes_before_the_approval_withdraws_it_too(box, write
 
     def stop_now(call):
         if next(writes) == write:
-            stop(box)
-            event = json.dumps({"stopped": box.executions[0].arn})
+            event = json.dumps(stop(box))
             box.kit.aws("lambda").invoke(FunctionName=function_arn("tasks"), Payload=event)
 
     box.faults.on(stop_now, "dynamodb", "PutItem", function="tasks")
@@ -147,8 +148,9 @@ def test_a_stop_whose_news_comes_before_the_approval_withdraws_it_too(box, write
     assert only(box).status == "cancelled"
 
 
-def test_stale_news_of_a_stop_leaves_a_live_task_alone(box):
-    invoke(box, {"stopped": start(box).arn})
+def test_news_of_a_stop_from_before_a_redrive_leaves_the_new_request_alone(box):
+    earlier = box.clock.now() // 1000 - 60_000
+    invoke(box, {"stopped": start(box).arn, "at": earlier})
     assert only(box).status == "pending"
 
 

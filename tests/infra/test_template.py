@@ -5,12 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from waitpoint._layout import ROUTES
 from waitpoint._store import shape
-
-pytestmark = pytest.mark.xdist_group("cdk")
 
 WORKER = "arn:aws:lambda:us-east-1:123456789012:function:sandbox-worker"
 
