@@ -6,13 +6,16 @@ INSTALL := .venv/bin/uv pip install --quiet --python .venv/bin/python --constrai
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test lint setup tools bench constraints
+.PHONY: demo test sweep lint setup tools bench constraints
 
 demo: .venv/.demo
 	.venv/bin/python examples/demo.py
 
 test: setup
 	.venv/bin/pytest --numprocesses 2 --dist loadfile
+
+sweep: setup
+	WAITPOINT_SWEEP_EVERY=1 .venv/bin/pytest --numprocesses 2 -rP tests/proof/test_sweep.py
 
 lint: setup
 	.venv/bin/ruff check .
