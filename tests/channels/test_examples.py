@@ -60,21 +60,20 @@ def test_three_lines_put_the_support_agent_in_slack_where_webhooks_are_answered(
 @pytest.mark.parametrize(
     ("label", "result"),
     [
-        ("2. Draft B", "Published s3://{}/1.png"),
+        ("2. Draft B", "Published s3://drafts/1.png"),
         ("None of these", "All three were refused"),
         (None, "Nobody picked one"),
     ],
 )
 def test_a_channel_picks_one_of_three_private_images(slack, monkeypatch, label, result):
     monkeypatch.setenv("SLACK_API_URL", slack.url)
-    bucket = f"drafts-{result[:3].lower()}"
     with Sandbox(runpy.run_path(str(EXAMPLES / "pick_image/app.py"))["app"]) as box:
         slack.connect(box)
-        box.kit.aws("s3").create_bucket(Bucket=bucket)
+        box.kit.aws("s3").create_bucket(Bucket="drafts")
         drafts = [PNG + bytes([number]) for number in range(3)]
         for number, data in enumerate(drafts):
-            box.kit.aws("s3").put_object(Bucket=bucket, Key=f"{number}.png", Body=data)
-        images = [f"s3://{bucket}/{number}.png" for number in range(3)]
+            box.kit.aws("s3").put_object(Bucket="drafts", Key=f"{number}.png", Body=data)
+        images = [f"s3://drafts/{number}.png" for number in range(3)]
         run = box.client.runs.start("pick_banner", {"channel": ROOM, "images": images})
         box.advance("23h")
         (card,) = slack.cards
@@ -82,7 +81,7 @@ def test_a_channel_picks_one_of_three_private_images(slack, monkeypatch, label, 
         if label:
             slack.click(BOB, card, label)
         box.advance("2h")
-        assert box.client.runs.get(run.id).result == result.format(bucket)
+        assert box.client.runs.get(run.id).result == result
         assert (card.buttons, len(card.images)) == ({}, int(result.startswith("Published")))
 
 

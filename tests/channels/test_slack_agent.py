@@ -120,6 +120,20 @@ def test_a_stop_that_overtakes_its_message_still_stops_it(world):
     assert world.spec.requests == []
 
 
+def test_a_stop_that_crosses_its_message_still_stops_it(world):
+    slack = world.with_agent().slack
+    sent = slack.stamp()
+    crossing = world.box.faults.on(
+        lambda call: slack.stop(BOB, sent, channel="DUBOB"),
+        "dynamodb",
+        "PutItem",
+        where=lambda call: call.params["Item"].get("kind") == {"S": "turn"},
+        times=1,
+    )
+    slack.say(BOB, "go", channel="DUBOB", ts=sent)
+    assert (crossing.hits, slack.cards, slack.replies(sent)) == (1, [], ["Stopped."])
+
+
 def test_a_failed_turn_shows_a_plain_line_and_not_the_error(world):
     def script(seen):
         raise ValueError("the key is sk-123")

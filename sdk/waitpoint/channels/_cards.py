@@ -13,7 +13,7 @@ from waitpoint._tokens import lifecycle, notes
 from waitpoint.channels import _lease, _outbox
 from waitpoint.channels._card import Card
 from waitpoint.channels._channel import Channel
-from waitpoint.channels._errors import is_final, reason_of
+from waitpoint.channels._errors import RateLimited, is_final, reason_of
 from waitpoint.channels._outbox import THREAD
 from waitpoint.errors import NotConfigured
 
@@ -105,9 +105,7 @@ class _Drawing:
             if ref is not None:
                 self.save(ref=json.dumps(ref))
             elif card.open:
-                self.save(posting=True, channel=channel.id)
-                ref = channel.post(place, card)
-                self.save(ref=json.dumps(ref), drawn=card.key, called=self._call())
+                self._post(channel, place, card)
             else:
                 return
         if "noted" not in state:
@@ -139,6 +137,15 @@ class _Drawing:
         where = key(self._item["pk"], self._address)
         self._kit.table.update(where, fields | {"address": self._address}, upsert=True)
         self._state.update(fields)
+
+    def _post(self, channel: Channel, place: str, card: Card) -> None:
+        self.save(posting=True, channel=channel.id)
+        try:
+            ref = channel.post(place, card)
+        except RateLimited:
+            self.save(posting=False)  # There is nothing to look for next time.
+            raise
+        self.save(ref=json.dumps(ref), drawn=card.key, called=self._call())
 
     def _call(self) -> str:
         """Changes with each reminder and each reassignment."""

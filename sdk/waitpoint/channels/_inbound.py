@@ -69,29 +69,29 @@ def _say(
         role="event" if is_remark else "user",
         reply=not is_remark,
     )
+    if sent and at < (kit.table.get(key_of(thread)) or {}).get("stopped", 0):
+        _conversations.stop(kit, agent, key, turn=sent.id)
     return sent.run if sent else None
 
 
 def _stop(kit: Kit, channel: Channel, agent: str, stop: Stop, thread: Item, at: int) -> str | None:
     channel.identify(stop.by)
-    if at <= thread.get("stopped", 0):
+    if at <= thread.get("stop_done", 0):
         raise Skip("this stop has been dealt with")
+    # Marked before the turn is looked for, so that a message on its way in sees one or is seen.
+    mark = {"stopped": max(at, thread.get("stopped", 0))}
+    said = kit.table.update(key_of(thread), mark, upsert=True).item.get("said", 0)
     key = f"{channel.id}:{stop.thread}"
     turn = _open_turn(kit, agent, key)
     # A turn is stored a moment after its message was sent, and the stop may fall in between.
-    if (
-        turn
-        and turn["created"] > at
-        and (turn["role"] != "user" or thread.get("said", turn["created"]) > at)
-    ):
+    if turn and turn["created"] > at and not (turn["role"] == "user" and 0 < said <= at):
         raise Skip("the stop was meant for an earlier turn")
     if turn:
-        _conversations.stop(
-            kit, agent, key, by=_clicks.address_of(channel, stop.by), turn=turn["id"]
-        )
-    elif thread.get("said", 0) <= at:
+        by = _clicks.address_of(channel, stop.by)
+        _conversations.stop(kit, agent, key, by=by, turn=turn["id"])
+    elif said <= at:
         channel.status(stop.thread, "stopped")
-    kit.table.update(key_of(thread), {"stopped": at}, upsert=True)
+    kit.table.update(key_of(thread), {"stop_done": at})
     return turn.get("run") if turn else None
 
 
