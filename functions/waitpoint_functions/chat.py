@@ -91,7 +91,8 @@ def submit(kit: Kit, request: Request, access: Access) -> Response:
     raw = _subject(body)
     message, live = _Message.model_validate(raw), body.get("live") is True
     if message.role == "user":
-        return _respond(kit, request, access, _send(kit, access, message), Shown(), live)
+        sent = request.query.get("turn") or _send(kit, access, message)
+        return _respond(kit, request, access, sent, Shown(), live)
     turn = _load(kit, access, message.id)
     calls = {call.id: call for call in turn.calls}
     tools = {part.toolCallId: part for part in message.parts if part.toolCallId}

@@ -189,3 +189,16 @@ def test_a_decision_reaches_the_exact_call_two_agents_deep(desk, serve):
     assert desk.reply.endswith("| refunded 22")
     assert [len(helper.requests) for helper in helpers.values()] == [2, 2]
     assert [len(helper.helpers["inner"].requests) for helper in helpers.values()] == [2, 2]
+
+
+def test_a_turn_is_handed_to_a_new_invocation_when_time_is_short(desk, serve):
+    def slow(seen):
+        # Two of these would outlast the worker, and the second would be made again.
+        desk.box.clock.sleep(500 * 10**6)
+        return [[LOOKUP], [REFUND], "Done."][len(seen.results)]
+
+    spec = serve(slow)
+    desk.say()
+    desk.decide("approve")
+    assert (desk.reply, len(spec.requests)) == ("Done.", 3)
+    assert desk.ran == [("lookup", "A1"), ("refund", 100)]

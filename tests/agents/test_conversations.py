@@ -232,7 +232,6 @@ def test_turn_200_costs_no_more_calls_than_turn_2_and_long_histories_go_to_s3(de
         before = len(desk.box.calls)
         desk.say(f"message {number}")
         costs.append(Counter(service for service, _ in desk.box.calls[before:]))
-    print(costs[1], costs[-1])
     assert (costs[1]["s3"], costs[-1].pop("s3") > 0) == (0, True)
     assert costs[-1].total() <= costs[1].total()
     assert len(agent.spec.requests[-1].all("user")) == 200
@@ -362,3 +361,27 @@ def test_the_command_line_sends_shows_and_stops(desk, loop):
     assert "wpc_" in run("token", "helper", "c1", "--by", "user:7")
     run("delete", "helper", "c1", "--yes")
     assert "c1" not in run("list")
+
+
+def test_a_retried_workflow_goes_on_from_the_agents_last_finished_call(desk, loop):
+    outages = [ConnectionError("The provider is down")]
+
+    def script(seen):
+        if seen.results and outages:
+            raise outages.pop()
+        return SCRIPT(seen)
+
+    app = desk.app(loop(script))
+
+    @app.workflow
+    def triage(run, text):
+        return run.agent("helper", text).text
+
+    box = desk.open(app)
+    run = box.client.runs.start("triage", "go")
+    box.settle()
+    desk.decide("approve", *box.client.approvals.list())
+    assert "The provider is down" in box.client.runs.get(run.id).error
+    box.client.runs.retry(run.id)
+    box.settle()
+    assert (box.client.runs.get(run.id).result, desk.refunds) == ("shipped | refunded 100", [100])

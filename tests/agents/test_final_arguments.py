@@ -191,3 +191,18 @@ def test_structured_output_comes_back_from_run_agent(desk):
     run = desk.open(app).client.runs.start("triage", "Help!")
     desk.box.settle()
     assert desk.client.runs.get(run.id).result == {"urgent": True}
+
+
+@pytest.mark.parametrize("strategy", ["early", "graceful", "exhaustive"])
+def test_a_gated_call_beside_the_final_output_never_runs_unasked(desk, strategy):
+    class Verdict(BaseModel):
+        urgent: bool
+
+    final = ("final_result", {"urgent": True})
+    tool = Tool(desk.tools[1], requires_approval=True)
+    script = lambda seen: [final] if seen.results else [REFUND, final]  # noqa: E731
+    desk.serve(PydanticAI(agent_of(script, tool, output_type=Verdict, end_strategy=strategy)[0]))
+    desk.say()
+    for approval in desk.pending:
+        desk.decide("reject", approval)
+    assert (desk.reply, desk.refunds) == ('{"urgent": true}', [])

@@ -98,3 +98,23 @@ def test_a_plain_tool_node_runs_each_call_once_and_an_approval_answers_no_interr
     assert desk.reply == "refunded 100 | shipped | kept"
     assert desk.ran == [("lookup", "A1"), ("refund", 100)]
     assert (len(spec.requests), len(desk.box.mail)) == (2, 2)
+
+
+def test_a_model_inside_the_graph_is_not_heard_and_a_stop_ends_it_between_nodes(desk):
+    grader, speaker = (langchain_model(Spec(lambda seen, t=t: t)) for t in ("Risky user", "Hi."))
+
+    def grade(state):
+        grader.invoke(state["messages"])
+        if state["messages"][-1].text == "stop":
+            desk.client.conversations.stop("helper", "c1")
+
+    def speak(state):
+        desk.ran.append("speak")
+        return {"messages": [speaker.invoke(state["messages"])]}
+
+    graph = StateGraph(MessagesState).add_sequence([grade, speak]).add_edge(START, "grade")
+    desk.serve(LangGraph(graph.compile()))
+    desk.say()
+    assert desk.reply == "Hi."
+    desk.say("stop")
+    assert desk.ran == ["speak"]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 from pydantic import ValidationError
 
 from waitpoint._approvals.asking import Asking
+from waitpoint._approvals.options import read_options
 from waitpoint._approvals.questions import Question, Terms
 from waitpoint._approvals.views import Decision
 from waitpoint._core import schemas, values
@@ -78,7 +79,10 @@ def _options(request: Request) -> list[str]:
     options = request.arguments.get("options")
     if not request.asks or request.asks.get("type") != "string" or not isinstance(options, list):
         return []
-    return list(dict.fromkeys(each for each in options if isinstance(each, str) and each.strip()))
+    try:
+        return [option.value for option in read_options(map(str, options))]
+    except InvalidInput:  # What a model wrote cannot be offered, so the person types an answer.
+        return []
 
 
 def _for_editing(request: Request) -> dict[str, Any]:

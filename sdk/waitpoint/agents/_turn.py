@@ -225,7 +225,9 @@ class Turn:
 
     def drop(self, call_id: str, why: str) -> None:
         """Report that a held or approved call will not run after all."""
-        self.progress.held.pop(key := self._key(call_id), None)
+        key, held = self._key(call_id), self.progress.held
+        for each in [path for path in held if f"{path}/".startswith(f"{key}/")]:
+            del held[each]
         if isinstance(part := self.progress.parts.get(key), ToolPart):
             part.state, part.result = "failed", why
 
@@ -234,6 +236,11 @@ class Turn:
         with self._fatally():
             self._journal.put(self._save_key(), {"state": state, "progress": self.progress.dump()})
         self._saves[_scope.get()] += 1
+
+    def check(self) -> None:
+        """Between checkpoints: end here if the turn was stopped or the worker is short of time."""
+        with self._fatally():
+            self._journal.step(self._save_key())
 
     def saved(self) -> Any:
         """The last checkpoint of an attempt at this stretch that crashed, or None."""

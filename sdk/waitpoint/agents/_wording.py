@@ -12,6 +12,7 @@ REPEATED = (
     + _DO_NOT_REPEAT
 )
 CHANGED = "The arguments changed after a person approved them, so the call did not run."
+SKIPPED = "The agent gave its final answer first, so this call did not run."
 CUT_SHORT = "The turn ended while this call was running. It may or may not have taken effect."
 ENDINGS = {
     "stopped": "[A person stopped this turn before I finished.]",

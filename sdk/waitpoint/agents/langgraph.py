@@ -3,6 +3,7 @@
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection
 from contextvars import ContextVar
+from itertools import takewhile
 from typing import Any
 
 import ormsgpack
@@ -32,7 +33,8 @@ class LangGraph(Adapter):
 
     `input` turns the new LangChain messages into the graph's input, and `output` turns its final
     state into the reply. By default both go through `messages`. `context` makes the runtime
-    context for each turn.
+    context for each turn. `stream` shows the text of every model in the graph as it comes, also
+    that of one whose words are not meant for the person, unless it is tagged `nostream`.
     """
 
     edits = True
@@ -46,12 +48,14 @@ class LangGraph(Adapter):
         output: Callable[[Any], Any] | None = None,
         context: Callable[[Context], Any] | Any = None,
         config: dict[str, Any] | None = None,
+        stream: bool = False,
     ) -> None:
         self._graph = graph
         self._input = input
         self._output = output or _last_message
         self._context = context
         self._config = config or {}
+        self._modes: Any = ["messages", "values"] if stream else ["values"]
         graphs: list[Any] = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
         nodes = [n.bound for g in graphs for n in g.nodes.values() if isinstance(n.bound, ToolNode)]
         self._tools = {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
@@ -103,17 +107,17 @@ class LangGraph(Adapter):
                 config,
                 context=context,
                 durability="sync",
-                stream_mode=["messages", "values"],
+                stream_mode=self._modes,
             )
             async for mode, event in events:
                 if mode == "values":
                     values = event
                     found = event.pop("__interrupt__", ()) if isinstance(event, dict) else ()
                     pending |= {item.id: item for item in found}
+                    for message in _replies(event) if self._output is _last_message else ():
+                        turn.say(message.text, message.id)
                 elif isinstance(event[0], AIMessageChunk):
                     turn.stream(event[0].text, event[0].id)
-                elif isinstance(event[0], AIMessage):
-                    turn.say(event[0].text, event[0].id)
             passed = {
                 id: ok for id, item in pending.items() if (ok := self._mark(saver, item.value))
             }
@@ -175,6 +179,7 @@ class _Saver(InMemorySaver):
     async def aput(self, *args: Any, **kwargs: Any) -> Any:
         config = self.put(*args, **kwargs)
         self._turn.save(self.dump())
+        self._turn.check()
         return config
 
     async def aput_writes(self, config: Any, writes: Any, *args: Any, **kwargs: Any) -> None:
@@ -273,6 +278,13 @@ def _final(tool: Any) -> Callable[[Arguments], Arguments]:
     # The schema that a model is shown has none of the validators, but no injected arguments either.
     whole = getattr(tool.args_schema, "model_fields", {}).keys() == tool.args.keys()
     return validated_by(tool.args_schema if whole else tool.tool_call_schema)
+
+
+def _replies(values: Any) -> list[AIMessage]:
+    """What the graph has added to `messages` since the person last spoke."""
+    messages = values.get("messages", ()) if isinstance(values, dict) else ()
+    since = takewhile(lambda message: not isinstance(message, HumanMessage), reversed(messages))
+    return [message for message in since if isinstance(message, AIMessage)][::-1]
 
 
 def _last_message(values: Any) -> Any:

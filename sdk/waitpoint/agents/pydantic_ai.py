@@ -114,6 +114,9 @@ class PydanticAI(Adapter):
         }
         output = result.output
         if not isinstance(output, DeferredToolRequests):
+            # A final output ends the run, and the gated calls beside it are skipped.
+            for call_id in durable.held:
+                turn.drop(call_id, _wording.SKIPPED)
             return Reply(state, as_text(output), output)
         # A hook or an argument validator may have deferred a call before it reached our toolset.
         for part in [*output.approvals, *output.calls]:
@@ -133,6 +136,7 @@ class _Durable(AbstractCapability[Any]):
     turn: Turn
     tools: dict[str, ToolsetTool[Any]] = field(default_factory=dict)
     given: dict[str, Arguments] = field(default_factory=dict)
+    held: list[str] = field(default_factory=list)
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -223,6 +227,7 @@ class _Gated(WrapperToolset[Any]):
                 asks = _TEXT if isinstance(asked, CallDeferred) else None
                 result = await turn.tool(replace(call, marked=True, asks=asks), execute, text)
         except Held:
+            self.durable.held.append(call_id)
             raise ApprovalRequired from None
         except Refused as refusal:
             return str(refusal)
