@@ -41,7 +41,10 @@ def test_a_runs_timeline_says_who_decided(box):
         ("step", None),
         ("completed", None),
     ]
-    assert "Approved: Fine" in waitpoint(box, "runs", "show", f" {run.upper()} ").stdout
+    assert (
+        f"Approved by {LEAD} via sdk as user/moto: Fine"
+        in waitpoint(box, "runs", "show", f" {run.upper()} ").stdout
+    )
     assert "2 earlier records" in waitpoint(box, "runs", "show", run, "--last", 1).stderr
 
 

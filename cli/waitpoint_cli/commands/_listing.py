@@ -41,3 +41,13 @@ def print_some(
     print_list(list(progress(islice(found, limit or None), "Reading")), columns, as_json, empty)
     if next(found, None) is not None:
         say(f"Only the first {limit} are shown. --limit 0 shows all.", err=True)
+
+
+def sentence(
+    what: str, by: str | None, via: str | None, identity: str | None, note: str | None
+) -> str:
+    """An event in one cell. A column for each part would not fit a terminal."""
+    door = None if via in ("run", "timer") else via
+    parts = {"by": by, "via": door, "as": identity and identity.split(":", 5)[-1]}
+    said = " ".join([what, *(f"{word} {value}" for word, value in parts.items() if value)])
+    return f"{said}: {note}" if note else said

@@ -11,10 +11,10 @@ from waitpoint._approvals import display, views
 from waitpoint._approvals.views import Approval
 from waitpoint.errors import Conflict, InvalidInput
 from waitpoint_cli.commands._listing import limit_option, print_some, time_options
-from waitpoint_cli.commands.audit import COLUMNS
+from waitpoint_cli.commands.audit import in_words
 from waitpoint_cli.connect import with_client
 from waitpoint_cli.inputs import JSON_HELP, read_json
-from waitpoint_cli.output import clean, json_option, print_fields, print_json, print_list, say
+from waitpoint_cli.output import clean, json_option, print_fields, print_json, print_table, say
 
 _STATUSES = ", ".join(("pending", *get_args(views.Outcome), "all"))
 
@@ -83,7 +83,7 @@ def show(client: Client, id: str, as_json: bool) -> None:
         details = display.as_text(display.layout(approval.details, approval.details_schema))
         click.echo(f"\n{clean(details, lines=True)}")
     click.echo()
-    print_list(record, {name: read for name, read in COLUMNS.items() if name != "ID"}, False)
+    print_table(["Time", "What"], ([entry.at, in_words(entry)] for entry in record))
 
 
 def _answer_options(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,20 +14,15 @@ from waitpoint import Client
 from waitpoint._approvals.record import AuditEntry
 from waitpoint._operations import export as formats
 from waitpoint.errors import InvalidInput
-from waitpoint_cli.commands._listing import limit_option, print_some, time_options
+from waitpoint_cli.commands._listing import limit_option, print_some, sentence, time_options
 from waitpoint_cli.connect import with_client
 from waitpoint_cli.output import json_option, progress, say
 
-COLUMNS: dict[str, Callable[[AuditEntry], Any]] = {
-    "Time": lambda entry: entry.at,
-    "ID": lambda entry: entry.approval,
-    "Event": lambda entry: entry.outcome or entry.event,
-    "By": lambda entry: entry.by,
-    "To": lambda entry: entry.to,
-    "Via": lambda entry: entry.via,
-    "AWS identity": lambda entry: entry.identity and entry.identity.split(":", 5)[-1],
-    "Note": lambda entry: entry.note or entry.reason,
-}
+
+def in_words(entry: AuditEntry) -> str:
+    what = (entry.outcome or entry.event).replace("_", " ").capitalize()
+    what += f" {', '.join(entry.to)}" if entry.to else ""
+    return sentence(what, entry.by, entry.via, entry.identity, entry.note or entry.reason)
 
 
 def _which(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,7 +43,13 @@ def command() -> None:
 @with_client
 def list_entries(client: Client, limit: int, as_json: bool, **which: str | None) -> None:
     """List the record of one approval or of all, oldest first."""
-    print_some(client.audit.list(**which), limit, COLUMNS, as_json, "Nothing is on the record.")
+    print_some(
+        client.audit.list(**which),
+        limit,
+        {"Time": lambda entry: entry.at, "ID": lambda entry: entry.approval, "What": in_words},
+        as_json,
+        "Nothing is on the record.",
+    )
 
 
 @command.command()

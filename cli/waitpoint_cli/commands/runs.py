@@ -9,7 +9,7 @@ from waitpoint._kit import Kit
 from waitpoint._operations import timeline
 from waitpoint._runs.api import RunInfo, Status
 from waitpoint.errors import Conflict
-from waitpoint_cli.commands._listing import limit_option, print_some, time_options
+from waitpoint_cli.commands._listing import limit_option, print_some, sentence, time_options
 from waitpoint_cli.connect import with_client, with_kit
 from waitpoint_cli.output import json_option, print_fields, print_json, print_table, say
 
@@ -81,13 +81,7 @@ def show(kit: Kit, id: str, last: int, as_json: bool) -> None:
         }
     )
     click.echo()
-    print_table(
-        ["Time", "What", "By", "ID"],
-        (
-            [m.at, f"{m.text}: {m.note}" if m.note else m.text, m.by or m.identity, m.about]
-            for m in story.moments
-        ),
-    )
+    print_table(["Time", "What"], ([moment.at, _in_words(moment)] for moment in story.moments))
     if story.left_out:
         say(f"{story.left_out:,} earlier records are left out. Raise --last for more.", err=True)
 
@@ -123,3 +117,9 @@ def retry(client: Client, id: str, as_json: bool) -> None:
 def _why(run: RunInfo) -> str:
     first, *others = run.waiting_on or [(run.error or "")[:100]]
     return f"{first} and {len(others)} more" if others else first
+
+
+def _in_words(moment: timeline.Moment) -> str:
+    said = sentence(moment.text, moment.by, moment.via, moment.identity, moment.note)
+    begins = moment.about and moment.event in ("requested", "waiting")
+    return f"{said} ({moment.about})" if begins else said
