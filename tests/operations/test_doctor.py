@@ -4,6 +4,7 @@ from support.cli import waitpoint
 from support.flows import approve, start
 from support.operations import REFUND, answer_with, build_app, deny, json_of, stored
 from waitpoint import App, sources
+from waitpoint.channels import Slack
 from waitpoint_local import Sandbox
 
 
@@ -55,11 +56,12 @@ def test_missing_secrets_are_named():
     app = App("test")
     for name in ("set", "unset", "deleted"):
         app.webhook(name, sources.github())
+    app.channel(Slack("slack"))
     with Sandbox(app) as box:
         for name in ("set", "deleted"):
             box.client.secrets.set(name, "s3cret")
         box.kit.aws("ssm").delete_parameter(Name=f"{box.settings.secrets_path}deleted")
-        assert finding(box, "secrets")["items"] == ["unset", "deleted"]
+        assert finding(box, "secrets")["items"] == ["unset", "deleted", "slack", "slack-token"]
         assert "waitpoint secrets set NAME" in waitpoint(box, "doctor").stdout
 
 

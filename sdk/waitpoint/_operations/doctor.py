@@ -116,8 +116,7 @@ class _Doctor:
         signed = list(kit.manifest(endpoints.SECTION).items())
         own = [id for id, _ in signed]
         own += [f"{id}-verify-token" for id, each in signed if _takes_verify_token(each["source"])]
-        channels = kit.manifest("channels").items()
-        tokens = [s for id, each in channels for s in each.get("secrets", [f"{id}-token"])]
+        tokens = [s for each in kit.manifest("channels").values() for s in each["secrets"]]
         # An endpoint reads its secret through an item, which a parameter set by hand lacks.
         stored = kit.table.get_many(map(secrets.key, own))
         missing = [
