@@ -1,6 +1,8 @@
 """Bodies, filters and match values, as providers and people really write them."""
 
 import json
+import subprocess
+import sys
 from decimal import Decimal
 from urllib.parse import urlencode
 from uuid import UUID
@@ -110,3 +112,17 @@ def test_when_values_match(wanted, sent, same):
 def test_a_match_that_could_never_hold_is_refused(match):
     with pytest.raises(InvalidInput, match="match"):
         matching.normalise(match)
+
+
+def test_a_filter_needs_none_of_the_libraries_of_cels_command_line():
+    program = """
+import sys
+from waitpoint._webhooks import filters
+filters.check("event.a == 1", "The filter")
+assert filters.Scope({"a": 1}, {}).passes("event.a == 1")
+assert not {"typer", "rich", "pygments", "prompt_toolkit"} & sys.modules.keys()
+import cel  # A user's own import still works afterwards.
+assert cel.evaluate("1 + 1") == 2
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

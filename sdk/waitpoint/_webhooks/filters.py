@@ -1,4 +1,4 @@
-"""CEL expressions over `event` and `header`. The library is slow to import, so it loads on use."""
+"""CEL expressions over `event` and `header`."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from waitpoint._webhooks.extras import require
+from waitpoint._webhooks.extras import cel_engine, require
 from waitpoint.errors import InvalidInput, WaitpointError
 
 if TYPE_CHECKING:
@@ -42,9 +42,10 @@ class Scope:
 
     @cached_property
     def _context(self) -> "cel.Context":
-        import cel
-
-        return cel.Context({"event": self.event, "header": dict(self.headers)})
+        context: cel.Context = cel_engine().Context(
+            {"event": self.event, "header": dict(self.headers)}
+        )
+        return context
 
     def evaluate(self, expression: str) -> Any:
         try:
@@ -86,9 +87,8 @@ def check(expression: str, what: str) -> None:
 
 @lru_cache(maxsize=512)
 def _compile(expression: str) -> "cel.Program":
-    import cel
-
-    return cel.compile(_HEADER.sub(_normal_header, expression))
+    program: cel.Program = cel_engine().compile(_HEADER.sub(_normal_header, expression))
+    return program
 
 
 def _normal_header(match: re.Match[str]) -> str:
