@@ -3,6 +3,7 @@ import os
 import pytest
 
 from support.programs import program
+from support.roles import calls_are_allowed  # noqa: F401  (it watches every test)
 
 # No test may find real credentials, reach a metadata address or report on itself.
 for name in [name for name in os.environ if name.startswith("AWS_") and name != "AWS_CA_BUNDLE"]:

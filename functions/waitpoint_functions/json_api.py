@@ -1,7 +1,7 @@
 """The IAM-authorised JSON API: the SDK's own calls, for other languages."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from itertools import islice
 from typing import Any, TypeVar, get_type_hints
@@ -127,8 +127,12 @@ def get_approval(call: Call) -> Approval:
 
 @operation
 def get_record(call: Call) -> list[AuditEntry]:
-    """Read the record of an approval, oldest first."""
-    return list(call.door(Audit).list(call.id))
+    """Read the record of an approval. Details come with the first entry of each version."""
+    entries, shown = [], set()
+    for entry in call.door(Audit).list(call.id):
+        entries.append(replace(entry, details=None if entry.version in shown else entry.details))
+        shown.add(entry.version)
+    return entries
 
 
 @operation

@@ -250,3 +250,12 @@ def test_a_link_is_for_someone_who_is_asked_and_is_on_the_record(box):
 def test_one_address_cannot_be_two_people():
     with pytest.raises(InvalidInput, match="two people"):
         App("x", people={LEAD: "slack:U1", MANAGER: "slack:u1"})
+
+
+def test_reassigning_back_revives_no_vote(box):
+    approval = ask(box, to=[LEAD, MANAGER], quorum=2)
+    decide(box, approval, LEAD)
+    box.client.approvals.reassign(approval, [CFO, MANAGER])
+    decide(box, approval, CFO)
+    box.client.approvals.reassign(approval, [LEAD, CFO])
+    assert decide(box, approval, LEAD).approval.decision.approvers == [CFO, LEAD]

@@ -117,12 +117,16 @@ def test_an_approval_from_a_handler_reports_on_eventbridge(box):
 
 
 def test_an_idempotency_key_covers_one_question(box):
-    def create(amount):
-        return box.client.approvals.create("Pay?", {"n": amount}, to=LEAD, idempotency_key="k")
+    def create(amount, **terms):
+        return box.client.approvals.create(
+            "Pay?", {"n": amount}, to=LEAD, idempotency_key="k", **terms
+        )
 
     assert create(1).id == create(1).id
     with pytest.raises(Conflict, match="differ at n"):
         create(2)
+    with pytest.raises(Conflict, match="sign_in differs"):
+        create(1, sign_in=True)
     box.settle()
     assert len(box.mail) == 1
 

@@ -126,6 +126,9 @@ def test_an_answer_just_before_a_cancel_is_recorded_as_unused():
         box.client.runs.cancel(run)
         box.settle()
         assert (events(box, approval), effects) == (["requested", "decided", "unused"], ["before"])
+        box.client.runs.retry(run)
+        box.settle()
+        assert (events(box, approval)[-1], effects) == ("used", ["before", "Pay?"])
 
 
 @pytest.mark.parametrize("after", [False, True])
@@ -293,3 +296,37 @@ def test_a_kit_that_is_not_set_up_names_the_fix():
             box.client.runs.start("refund")
         with pytest.raises(NotConfigured, match="notify=False"):
             box.client.approvals.create("Pay?", to=LEAD)
+
+
+@pytest.mark.parametrize("ends", ["a later step fails", "it is retried once more"])
+def test_retry_never_pays_by_a_way_that_the_run_has_given_up(ends):
+    paid, down = [], {"card", "receipt"}
+
+    def use(what):
+        if what in down:
+            raise OSError(what)
+        paid.append(what)
+
+    def card_only(run, _):
+        run.step(use, "card")
+
+    def with_fallback(run, _):
+        try:
+            run.step(use, "card")
+        except StepFailed:
+            run.step(use, "bank")
+            if ends == "a later step fails":
+                run.step(use, "receipt")
+        run.sleep("1h")
+
+    card_only.__name__ = with_fallback.__name__ = "flow"
+    with sandbox_of(with_fallback if ends == "a later step fails" else card_only) as box:
+        run = start(box, "flow")
+        box.deploy(app_of(with_fallback))
+        box.client.runs.retry(run)
+        box.settle()
+        down.clear()
+        box.client.runs.retry(run)
+        box.advance("1h")
+        assert settled(box, run).status == "completed"
+    assert [each for each in paid if each != "receipt"] == ["bank"]

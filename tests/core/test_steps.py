@@ -2,6 +2,7 @@ import asyncio
 import threading
 from datetime import date
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from pydantic import BaseModel
@@ -250,3 +251,22 @@ def test_a_step_costs_one_write_and_a_thousand_add_at_most_two_reads():
     (few_writes, few), (many_writes, many) = cost(0), cost(1000)
     assert many_writes - few_writes == 1000
     assert many - few <= 2
+
+
+def test_options_go_on_partials_and_methods_and_leave_the_function_alone():
+    sent = []
+
+    def flow(run, _):
+        run.step(waitpoint.step(name="first")(sent.append), 1)
+        run.step(waitpoint.step(name="second", at_most_once=True)(partial(sent.append, 2)))
+        run.step(sent.append, 3)
+
+    with sandbox_of(flow) as box:
+        history = [(each.event, each.name) for each in box.client.runs.history(start(box, flow))]
+    assert sent == [1, 2, 3]
+    assert history == [
+        ("step", "first#1"),
+        ("began", "second#1"),
+        ("step", "second#1"),
+        ("step", "append#1"),
+    ]

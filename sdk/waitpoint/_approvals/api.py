@@ -63,6 +63,7 @@ class Approvals(Door):
         address = None if to is None else addresses.normal(to, "to")
         directory = Directory.read(kit) if address else Directory({})
         reach = directory.reach([address]) if address else None
+        labels = set(ids.tags(tag))
         items: Iterable[Item]
         if run is not None:
             made = Journal.load(kit, ids.checked(run, "run"))[1].history
@@ -78,7 +79,7 @@ class Approvals(Door):
             for item in lifecycle.with_status(kit, items)
             if views.status(item) in wanted
             and (reach is None or not reach.isdisjoint(item["to"]))
-            and (tag is None or tag.strip() in item.get("tags", ()))
+            and labels <= set(item.get("tags", ()))
             and (first or 0) <= item["created"] <= (last or item["created"])
         )
 
@@ -160,7 +161,7 @@ class Audit(Door):
         return (
             entry
             for entry in record.of(kit, approval_id)
-            if (names is None or entry.by in names)
+            if (names is None or entry.is_by(names))
             and (first is None or to_micros(entry.at) >= first)
             and (last is None or to_micros(entry.at) <= last)
         )

@@ -83,12 +83,13 @@ class Asking(Stepping):
             return lambda: questions.store(kit, item)
 
         def read(ending: Record) -> Decision:
-            if "output" in ending:
-                details = question.rebuild(self._unpack(ending["output"]), "The edit")
-            elif question.is_form and views.status(ending) == "approved":
-                details = question.rebuild(question.text, "The answer")
-            else:
-                details = asked
+            details = asked
+            if "output" in ending or (question.is_form and views.status(ending) == "approved"):
+                text, key = (
+                    self._unpack(ending.get("output", question.text)),
+                    f"@output:{ending['k']}",
+                )
+                details = question.checked(self._pinned(key, text, "The edit", question.annotation))
             return views.decision(ending, details, offered)
 
         made = self._make(
@@ -97,7 +98,9 @@ class Asking(Stepping):
             prepare,
             read,
             same=(question.digest, lambda item: question.difference(kit, item)),
-            check=question.rebuild,
+            check=lambda text, what: question.checked(
+                values.rebuild(text, what, question.annotation)
+            ),
         )
         return Request(made["id"], question.title)
 

@@ -60,7 +60,8 @@ def decide(kit: Kit, item: Item, directory: Directory, who: Answerer, answer: An
         raise InvalidInput("Edits and a choice go with an approval only.")
     if answer.version is not None and type(answer.version) is not int:
         raise InvalidInput(f"version must be a whole number; got {answer.version!r:.40}.")
-    door = {"by": who.by, "via": who.via, "identity": who.identity}
+    door: Item = {"by": who.by, "via": who.via, "identity": who.identity}
+    door |= {"aliases": who.aliases} if who.aliases else {}
     planner = _Planner(
         kit, directory, who, Answer(action, note, answer.edits, answer.choice, answer.version), door
     )

@@ -48,6 +48,7 @@ def apply(kit: Kit, item: Item, edits: Mapping[str, Any]) -> str | None:
         raise values.by_field(faults, what)
 
     text = values.dumps(after, what, limit=MAX_DETAILS_BYTES)
+    values.check_room(text, what)
     checked = checks.canonical(kit, item, shape, text, what)
     if not shape["exact"]:
         _refuse_rewrites(shape, text, checked, what)

@@ -35,6 +35,7 @@ def read_options(given: Iterable[Any]) -> list[Option]:
         if option.value is None:
             raise InvalidInput("An option cannot be None, which stands for no choice.")
         text = values.dumps(option.value, "An option")
+        values.check_room(text, "An option")
         plain = json.loads(text)
         label = option.label or (plain if isinstance(plain, str) else text)
         if option.image is not None and not str(option.image).startswith(("https://", "s3://")):

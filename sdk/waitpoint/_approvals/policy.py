@@ -47,15 +47,17 @@ def is_barred(item: Item, names: set[str]) -> bool:
 
 
 def votes(item: Item, directory: Directory | None = None) -> list[Item]:
-    """The votes that count: each person's latest, on this version, from someone still asked."""
+    """The votes that count: each person's latest on this version, if they were asked since."""
     counted: list[tuple[set[str], Item]] = []
     for entry in item["log"]:
         if entry["event"] == "voted" and entry["version"] == item["version"]:
             names = directory.names(entry["names"]) if directory else set(entry["names"])
             counted = [(them, vote) for them, vote in counted if them.isdisjoint(names)]
             counted.append((names, entry))
-    asked = set(item["to"])
-    return [vote for names, vote in counted if not asked.isdisjoint({*vote["through"], *names})]
+        elif entry["event"] == "reassigned":
+            asked = set(entry["to"])
+            counted = [(them, v) for them, v in counted if asked & {*v["through"], *them}]
+    return [vote for _, vote in counted]
 
 
 def check_satisfiable(item: Item, to: list[str], directory: Directory) -> None:

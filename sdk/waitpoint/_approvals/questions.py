@@ -64,6 +64,7 @@ class Question:
         if not self.asked:
             raise InvalidInput("`to` must name at least one person who may answer.")
         self.text = values.dumps(self.details, "The details", limit=MAX_DETAILS_BYTES)
+        values.check_room(self.text, "The details")
         self.paths = [
             ids.text(each, "An editable field", 200) for each in ids.several(self.editable)
         ]
@@ -82,15 +83,29 @@ class Question:
 
         return shapes.annotation_of(self.details) if self.paths else Any
 
+    def policy(self) -> Item:
+        """Who may approve, beyond `to`, as the item stores it."""
+        terms = self.terms
+        quorum, requester = terms.get("quorum", 1), terms.get("requested_by")
+        if type(quorum) is not int or not 1 <= quorum <= MAX_QUORUM:
+            raise InvalidInput(f"quorum must be from 1 to {MAX_QUORUM}; got {quorum!r}.")
+        if requester is not None:
+            requester = addresses.person(requester, "requested_by")
+        return {
+            "quorum": quorum,
+            "requested_by": requester,
+            "allow_self_approval": terms.get("allow_self_approval") or None,
+            "sign_in": terms.get("sign_in") or None,
+            "editable": self.paths or None,
+        }
+
     @cached_property
     def digest(self) -> str:
-        """Of what an answer covers."""
-        parts = self.title, _sorted(self.text), sorted(self.asked), self.shown
+        """Of what an answer covers, and who may give it."""
+        parts = self.title, _sorted(self.text), sorted(self.asked), self.shown, self.policy()
         return ids.digest(*parts, [tier.to for tier in self.tiers])[:24]
 
-    def rebuild(self, text: str, what: str) -> Any:
-        """Edited details, as the type that was asked about."""
-        details = values.rebuild(text, what, self.annotation)
+    def checked(self, details: Any) -> Any:
         return self.check(details) if self.check else details
 
     def difference(self, kit: Kit, item: Item) -> str:
@@ -104,16 +119,13 @@ class Question:
             found.append(f"the details differ at {', '.join(p or 'the top' for p in paths[:10])}")
         if sorted(was_to) != sorted(self.asked):
             found.append(f"`to` was {', '.join(was_to)} and is now {', '.join(self.asked)}")
+        found += [f"{name} differs" for name, v in self.policy().items() if item.get(name) != v]
         return "; ".join(found) or "the options or the escalation tiers differ"
 
     def draft(self, kit: Kit, approval_id: str, who: Item, **fields: Any) -> Item:
         """The approval's item. Nothing but large values is stored yet."""
-        terms, now = self.terms, kit.clock.now()
-        quorum, requester = terms.get("quorum", 1), terms.get("requested_by")
-        if type(quorum) is not int or not 1 <= quorum <= MAX_QUORUM:
-            raise InvalidInput(f"quorum must be from 1 to {MAX_QUORUM}; got {quorum!r}.")
-        if requester is not None:
-            requester = addresses.person(requester, "requested_by")
+        terms, rules, now = self.terms, self.policy(), kit.clock.now()
+        requester = rules["requested_by"]
         deadline, planned = agenda.plan(
             now, terms.get("timeout", "7d"), terms.get("remind"), self.tiers
         )
@@ -127,18 +139,14 @@ class Question:
             title=self.title,
             to=self.asked,
             version=1,
-            quorum=quorum,
-            requested_by=requester,
-            allow_self_approval=terms.get("allow_self_approval"),
-            sign_in=terms.get("sign_in"),
             notify=terms.get("notify", True),
             post_to=addresses.several(terms.get("post_to"), "post_to", limit=10),
             tags=ids.tags(terms.get("tags")),
-            editable=self.paths,
             form=self.is_form,
             agenda=planned,
             digest=self.digest,
             log=[requested | ({"by": requester} if requester else {})],
+            **rules,
             **fields,
         )
         check_audience(kit, item, [self.asked, *(list(tier.to) for tier in self.tiers)])

@@ -35,6 +35,10 @@ class AuditEntry:
     choice: Any = None
     note: str | None = None
     reason: str | None = None  # why an answer was refused
+    aliases: list[str] | None = None  # the person's other addresses, as the door knew them
+
+    def is_by(self, names: set[str]) -> bool:
+        return not names.isdisjoint([self.by, *(self.aliases or ())])
 
     @property
     def after(self) -> Any:
@@ -58,7 +62,7 @@ def search(
     for at, moments in groupby(trail.moments(kit, names, since, until), key=lambda each: each[0]):
         for approval_id in sorted({approval_id for _, approval_id in moments}):
             for entry in read(approval_id):
-                if entry.at == to_datetime(at) and (names is None or entry.by in names):
+                if entry.at == to_datetime(at) and (names is None or entry.is_by(names)):
                     yield entry
 
 
@@ -80,6 +84,7 @@ def entries(kit: Kit, item: Item, stored: Iterable[Item]) -> list[AuditEntry]:
             details=shown(version),
             before=shown(version - 1) if entry["event"] == "edited" else None,
             to=[entry["to"]] if isinstance(entry.get("to"), str) else entry.get("to"),
+            aliases=entry.get("aliases"),
             choice=views.chosen(entry, offered),
             **{n: entry.get(n) for n in ("by", "via", "identity", "outcome", "note", "reason")},
         )

@@ -17,14 +17,12 @@ def add(kit: Kit, approval_id: str, entries: Iterable[Item]) -> None:
     """Entries that one write made share a pointer."""
     pointers = {}
     for entry in entries:
-        by, sk = entry.get("by"), f"{entry['at']:018d}#{approval_id}"
-        if by:
-            pk = answers_of(by) if entry["event"] in _ANSWERS else f"actions#{by}"
-        elif entry["event"] == "requested":
+        if entry["event"] == "requested" and not entry.get("by"):
             continue  # the list of approvals has it under the same time
-        else:
-            pk = f"actions#{approval_id}"
-        pointers[pk, sk] = {"pk": pk, "sk": sk, "created": entry["at"]} | listing("trail", sk)
+        sk = f"{entry['at']:018d}#{approval_id}"
+        for by in (entry.get("by") or approval_id, *entry.get("aliases", ())):
+            pk = answers_of(by) if entry["event"] in _ANSWERS else f"actions#{by}"
+            pointers[pk, sk] = {"pk": pk, "sk": sk, "created": entry["at"]} | listing("trail", sk)
     kit.table.put_many(pointers.values())
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import TypeAlias
 
-from waitpoint._core.clock import DAY, HOUR, MINUTE, SECOND, spell, to_micros
+from waitpoint._core.clock import DAY, HOUR, MINUTE, SECOND, to_micros
 from waitpoint.errors import InvalidInput
 
 Duration: TypeAlias = timedelta | datetime | str
@@ -63,7 +63,7 @@ def ahead(value: Duration, now: int, what: str, *, past: bool = False) -> int:
         return now + length(value, what, zero=past)
     moment = to_micros(parsed)
     if moment <= now and not past:
-        raise InvalidInput(f"{what} {spell(moment)} is in the past. Give a later time.")
+        raise InvalidInput(f"{what} {parsed} is in the past. Give a later time.")
     if moment > now + LONGEST:
         raise InvalidInput(f"{what} {parsed} is further off than the limit of 100 years.")
     return moment

@@ -60,6 +60,10 @@ def _node(schema: Any, strict: bool) -> dict[str, Any]:
         return {"type": "any"}
     if strict and (unknown := [k for k in schema if k not in _KNOWN and not k.startswith("x-")]):
         raise InvalidInput(f"The JSON Schema uses {unknown[0]!r}, which Waitpoint cannot enforce.")
+    loose = "type" not in schema or not schema.keys().isdisjoint(("$ref", "anyOf", "oneOf"))
+    limits = [k for k in schema if k in _OPTIONS or k in ("items", "required")]
+    if strict and loose and limits and "properties" not in schema:
+        raise InvalidInput(f"In the JSON Schema, {limits[0]!r} must stand beside one plain type.")
     if "$ref" in schema:
         return {"type": "definition-ref", "schema_ref": schema["$ref"]}
     if "enum" in schema or "const" in schema:

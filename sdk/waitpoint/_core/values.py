@@ -1,18 +1,24 @@
 """JSON in and out, within the limits of size and nesting."""
 
+import dataclasses
+import re
+from collections.abc import Iterable
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import pydantic_core
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, SecretStr, TypeAdapter, ValidationError
 
 from waitpoint.errors import InvalidInput, TooLarge
 
 MAX_BYTES = 5 * 1024 * 1024
 
+_SCALARS = {bool, int, float, str, Decimal, SecretStr}
+
 
 def loads(text: str | bytes, what: str, limit: int = MAX_BYTES) -> Any:
-    """Parse JSON from outside. pydantic's parser refuses more than 200 levels of nesting."""
+    """Parse JSON from outside. pydantic's parser stops at 200 levels of nesting."""
     if len(text) > limit:
         raise TooLarge(
             f"{what} is {len(text):,} bytes of JSON; the limit is {limit:,}. "
@@ -21,7 +27,9 @@ def loads(text: str | bytes, what: str, limit: int = MAX_BYTES) -> Any:
     try:
         return pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError as error:
-        fault = str(error).replace("recursion limit exceeded", "nested more than 200 levels deep")
+        fault = str(error).replace(
+            "recursion limit exceeded", "nested past the limit of 180 levels"
+        )
         raise InvalidInput(f"{what} is not valid JSON: {fault}.") from None
 
 
@@ -29,7 +37,10 @@ def dumps(value: Any, what: str, annotation: Any = Any, limit: int = MAX_BYTES) 
     """JSON text that is sure to load again."""
     try:
         if annotation is Any:
-            data = pydantic_core.to_json(value, by_alias=False, round_trip=True)
+            # A subclass shows its own fields, so that an approver sees all that the run will use.
+            data = pydantic_core.to_json(
+                value, by_alias=False, round_trip=True, polymorphic_serialization=True
+            )
         else:
             data = adapter(annotation).dump_json(
                 value, by_alias=False, round_trip=True, warnings=False
@@ -38,6 +49,53 @@ def dumps(value: Any, what: str, annotation: Any = Any, limit: int = MAX_BYTES) 
         raise InvalidInput(f"{what} cannot be stored as JSON: {error}") from None
     loads(data, what, limit)
     return data.decode()
+
+
+def check_room(text: str, what: str) -> None:
+    """Refuse JSON that is nested so deep that a reply or an event could not hold it."""
+    loads("[" * 20 + text + "]" * 20, what, 2 * MAX_BYTES)
+
+
+def check_intact(value: Any, rebuilt: Any, what: str, in_model: bool = False) -> None:
+    """Refuse a model that came back from JSON as another class, or with other values."""
+    pairs: Iterable[tuple[Any, Any]] = ()
+    if (fields := _fields(value)) is not None and (others := _fields(rebuilt)) is not None:
+        if not isinstance(value, type(rebuilt)):
+            raise InvalidInput(
+                f"{what} is a {type(value).__name__}, but comes back from JSON as a "
+                f"{type(rebuilt).__name__}. Give each class a Literal field that tells them apart."
+            )
+        pairs, in_model = [(fields, others)], True
+    elif isinstance(value, dict) and isinstance(rebuilt, dict):
+        pairs = ((each, rebuilt[name]) for name, each in value.items() if name in rebuilt)
+    elif isinstance(value, list | tuple) and isinstance(rebuilt, list | tuple):
+        pairs = zip(value, rebuilt, strict=False)
+    elif in_model and type(value) is type(rebuilt) and type(value) in _SCALARS and value != rebuilt:
+        raise InvalidInput(
+            f"{what} comes back changed from JSON. Leave out secret and excluded fields, and "
+            "validators that change a value each time they run."
+        )
+    for one, other in pairs:
+        check_intact(one, other, what, in_model)
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name, None) for name in type(value).model_fields}
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+    return None
+
+
+def has_factory(annotation: Any) -> bool:
+    return annotation is not Any and _has_factory(adapter(annotation))
+
+
+@lru_cache(maxsize=512)
+def _has_factory(typed: TypeAdapter[Any]) -> bool:
+    return bool(
+        re.search(r"'default_factory': (?!<class '(list|dict|set)'>)", repr(typed.core_schema))
+    )
 
 
 def plain(value: Any, what: str) -> Any:

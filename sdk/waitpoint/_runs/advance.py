@@ -78,7 +78,7 @@ def play(kit: Kit, app: Workflows, run: Replay) -> str | BaseException:
     ending: str | BaseException
     try:
         workflow = find_workflow(app, item["workflow"])
-        result = workflow.fn(run, values.rebuild(text, "The input", workflow.takes))
+        result = workflow.fn(run, run._pinned("@input", text, "The input", workflow.takes))
         what = f"The result of workflow {workflow.name}"
         ending = values.dumps(result, what, workflow.returns)
         values.rebuild(ending, what, workflow.returns)
@@ -122,7 +122,7 @@ def _finish(kit: Kit, item: Item, run: Replay, ending: str | BaseException) -> N
     else:
         status = "failed"
         telemetry.fault("run failed", ending, run=run.id)
-        fields |= _failure(ending, run._journal)
+        fields |= _failure(ending, run._journal) | {"redo_upto": item["attempt"]}
     executions.end(kit, item, status, fields)
     if not fields["tidy"]:
         _withdraw_if_replaced(kit, item, run)
@@ -130,7 +130,7 @@ def _finish(kit: Kit, item: Item, run: Replay, ending: str | BaseException) -> N
 
 def _failure(error: BaseException, journal: Journal) -> Item:
     chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+    while (cause := chain[-1].__cause__) and cause not in chain:
         chain.append(cause)
     steps = [each for each in chain if isinstance(each, StepFailed)]
     # A retry runs again the steps whose failure ended the run, but none that it got past.

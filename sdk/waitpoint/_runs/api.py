@@ -80,7 +80,7 @@ class Runs(Door):
         run, journal = Journal.load(self._kit, ids.checked(id, "run"))
         if run is None:
             raise ids.unknown(id, "run")
-        return map(_event, journal.history)
+        return (_event(record) for record in journal.history if record["t"] != "pinned")
 
     def list(
         self,

@@ -8,6 +8,7 @@ attempt `a`. A later record replaces an earlier one with the same key.
     began    an at-most-once step has started
     made     a token, `id`, is about to be made
     waited   how the token `id` ended; its key is that id
+    pinned   an input or an answer, `out`, as its model's default factories filled it in
     won      the winner of a `wait_any`
     dropped  a loser of a `wait_any` is withdrawn
 """

@@ -4,11 +4,11 @@ import inspect
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from waitpoint._core import durations, ids
+from waitpoint._core import durations, ids, values
 from waitpoint._core.clock import HOUR, SECOND
 from waitpoint._core.durations import Duration
 from waitpoint._runs.replay import current_step
@@ -62,8 +62,16 @@ def step(
     )
 
     def mark(fn: Any) -> Any:
-        fn.__waitpoint_step__ = options
-        return fn
+        # A copy, so that one function can serve as two steps with different options.
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return fn(*args, **kwargs)
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            return await fn(*args, **kwargs)
+
+        marked: Any = wraps(fn)(call_async if inspect.iscoroutinefunction(fn) else call)
+        marked.__waitpoint_step__ = options
+        return marked
 
     return mark if fn is None else mark(fn)
 
@@ -88,16 +96,22 @@ def options_of(fn: Callable[..., Any]) -> Options:
 
 
 def _work_out(fn: Any) -> Options:
-    while isinstance(fn, partial):
-        fn = fn.func
+    options: Options | None = None
+    while True:
+        options = options or getattr(fn, "__waitpoint_step__", None)
+        inner = fn.func if isinstance(fn, partial) else getattr(fn, "__wrapped__", None)
+        if inner is None:
+            break
+        fn = inner
     if not callable(fn):
         raise InvalidInput(
             f"A step must be a function, not a {type(fn).__name__}. "
             "Write run.step(pay, order), not run.step(pay(order))."
         )
-    options: Options = getattr(fn, "__waitpoint_step__", Options())
+    options, returns = options or Options(), annotation(fn, "return")
+    values.adapter(returns)  # a type that cannot be stored is refused before the step's effect
     name = options.name or getattr(fn, "__name__", type(fn).__name__)
-    return replace(options, name=name, returns=annotation(fn, "return"))
+    return replace(options, name=name, returns=returns)
 
 
 def annotation(fn: Any, name: str) -> Any:

@@ -1,17 +1,19 @@
 """The state of one replay, and the ways in which it stops."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, NoReturn
 
+from waitpoint._core import values
 from waitpoint._core.aws import together
 from waitpoint._kit import Kit
 from waitpoint._runs.journal import Journal, Record, SlotTaken
-from waitpoint._store import Item
+from waitpoint._store import Item, Packed
 from waitpoint._tokens.wake import run_key
-from waitpoint.errors import ReplayError, Unavailable, WaitpointError
+from waitpoint.errors import InvalidInput, ReplayError, Unavailable, WaitpointError
 
 # The run's id and the step's key, while a step is running.
 current_step: ContextVar[tuple[str, str] | None] = ContextVar("waitpoint_step", default=None)
@@ -89,6 +91,28 @@ class Replay:
 
     def _record(self, key: str, kind: str, /, **fields: object) -> Record:
         return {"k": key, "t": kind, "at": self._kit.clock.now(), "a": self._attempt, **fields}
+
+    def _pinned(self, key: str, text: str, what: str, annotation: Any) -> Any:
+        """Rebuild a value. What a default factory fills in, such as an id, is kept for replays."""
+        if not values.has_factory(annotation):
+            return values.rebuild(text, what, annotation)
+        if key in self._journal.records:
+            return values.rebuild(self._unpack(self._journal.records[key]["out"]), what, annotation)
+        value = values.rebuild(text, what, annotation)
+        filled = values.dumps(value, what, annotation)
+        # A model that does not survive JSON, such as one with a secret, has to stay as it came.
+        with suppress(InvalidInput):
+            if filled != text and values.rebuild(filled, what, annotation) == value:
+                with self._engine:
+                    out = self._kit.blobs.pack(self.id, filled)
+                    self._journal.defer(self._record(key, "pinned", out=out))
+        return value
+
+    def _unpack(self, packed: Packed) -> str:
+        if isinstance(packed, str):
+            return packed
+        with self._engine:
+            return self._kit.blobs.unpack(packed)
 
     def _stop(self, halt: Halt) -> NoReturn:
         # A fault outranks the pause of another thread, which would leave it unreported.

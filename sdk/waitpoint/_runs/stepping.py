@@ -124,7 +124,8 @@ class Stepping(Waiting):
         record = self._journal.records.get(key)
         if record and record["t"] == "step":
             return record
-        if record and record["a"] < self._attempt and key in self._invocation.item.get("redo", ()):
+        run = self._invocation.item
+        if record and record["a"] <= run.get("redo_upto", 0) and key in run["redo"]:
             record = None
         if record and record["t"] == "failed" and "until" not in record:
             return record
@@ -150,7 +151,7 @@ class Stepping(Waiting):
         try:
             text = values.dumps(result, what, options.returns)
             if options.returns is not Any:
-                values.rebuild(text, what, options.returns)
+                values.check_intact(result, values.rebuild(text, what, options.returns), what)
         except Exception as error:
             # The step has had its effect, so it is not tried again for this.
             self._fail(go | {"tries": options.retries + 1}, options, error)

@@ -10,7 +10,7 @@ from waitpoint._runs.journal import Record
 from waitpoint._runs.making import Making
 from waitpoint._runs.replay import Broken, Pause
 from waitpoint._store import Item
-from waitpoint._tokens import lifecycle, plain, proofs, wake
+from waitpoint._tokens import lifecycle, notes, plain, proofs, wake
 from waitpoint._tokens.views import Result, Token, Waitable
 from waitpoint.errors import InvalidInput, ReplayError, TooLarge
 
@@ -151,6 +151,9 @@ class Waiting(Making):
     def _note_ending(self, item: Item) -> None:
         if item.get("withdrawn") == lifecycle.RUN_ENDED and item["run"] == self.id:
             self._check_running()  # this very run may have been cancelled a moment ago
+        is_retry = self._attempt > 1 and item["pk"] in self._readers
+        if is_retry and notes.has(self._kit, item["pk"], "unused", key=""):
+            notes.add(self._kit, item["pk"], "used", key="", via="run", note="The run was retried.")
         # A run knows the details of its own approvals, but not those of another's.
         fields = _ENDING if item["pk"] in self._readers else (*_ENDING, "details", "options")
         ending = {name: item[name] for name in fields if name in item}
@@ -178,14 +181,9 @@ class Waiting(Making):
     def _result(self, ending: Record, annotation: Any) -> Result:
         if "output" not in ending:
             return Result(ending["status"])
-        output = values.rebuild(self._unpack(ending["output"]), "The output", annotation)
+        text = self._unpack(ending["output"])
+        output = self._pinned(f"@output:{ending['k']}", text, "The output", annotation)
         return Result(ending["status"], output)
-
-    def _unpack(self, packed: Any) -> str:
-        if isinstance(packed, str):
-            return packed
-        with self._engine:
-            return self._kit.blobs.unpack(packed)
 
 
 def _id_of(target: object) -> str:

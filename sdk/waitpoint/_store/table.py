@@ -16,8 +16,6 @@ from waitpoint._store.items import FORMAT, Item, Key, decode_item, encode_item, 
 from waitpoint._store.shape import ORDER, SHARDS
 from waitpoint.errors import Unavailable
 
-_CONDITION_FAILED = "ConditionalCheckFailedException"
-
 
 class Written(NamedTuple):
     """Whether the condition held, and the item as it stands now (empty if there is none)."""
@@ -32,7 +30,7 @@ class Table:
         self._name = name
 
     def get(self, key: Key) -> Item | None:
-        reply = self._client().get_item(TableName=self._name, Key=_key(key), ConsistentRead=True)
+        reply = self._call("get_item", TableName=self._name, Key=_key(key), ConsistentRead=True)
         return decode_item(reply["Item"]) if "Item" in reply else None
 
     def get_many(self, keys: Iterable[Key]) -> dict[Key, Item]:
@@ -124,6 +122,8 @@ class Table:
         test = f"{e.name('pk')} = {e.value(pk)}"
         if prefix:
             test += f" AND begins_with({e.name('sk')}, {e.value(prefix)})"
+        elif first and last and first > last:
+            return iter(())  # DynamoDB would refuse these bounds
         elif first or last:
             test += (
                 f" AND {e.name('sk')} BETWEEN {e.value(first or '!')} AND {e.value(last or '~')}"
@@ -168,33 +168,37 @@ class Table:
             found = self.get_many(chunk)
             yield from (found[key] for key in chunk if key in found)
 
-    def _client(self, retries: bool = True) -> Any:
+    def _call(self, operation: str, retries: bool = True, **request: Any) -> dict[str, Any]:
         client = self._aws("dynamodb", retries=retries)
         client.meta.events.register("before-parse.dynamodb.Query", _parse_whole, "waitpoint")
-        return client
+        try:
+            reply: dict[str, Any] = getattr(client, operation)(**request)
+        except (BotoCoreError, ClientError) as error:
+            if is_passing(error):
+                raise Unavailable("DynamoDB did not confirm a call. Try again.") from error
+            raise
+        return reply
 
     def _write(
         self, operation: str, e: Expression, when: Item | None, retries: bool = True, **request: Any
     ) -> Written | dict[str, Any]:
         """AWS's reply, or the item that failed the condition."""
         request |= e.condition(when or {})
-        call = getattr(self._client(retries), operation)
         try:
-            reply: dict[str, Any] = call(TableName=self._name, **request, **e.placeholders())
-        except (BotoCoreError, ClientError) as error:
-            if is_passing(error):
-                raise Unavailable("DynamoDB did not confirm a write. Try again.") from error
-            if isinstance(error, ClientError) and error_code(error) == _CONDITION_FAILED:
-                return Written(False, decode_item(dict[str, Any](error.response).get("Item", {})))
-            raise
-        return reply
+            return self._call(
+                operation, retries, TableName=self._name, **request, **e.placeholders()
+            )
+        except ClientError as error:
+            if error_code(error) != "ConditionalCheckFailedException":
+                raise
+            return Written(False, decode_item(dict[str, Any](error.response).get("Item", {})))
 
     def _pages(self, e: Expression, test: str, page: int | None, **request: Any) -> Iterator[Item]:
         request |= {"TableName": self._name, "KeyConditionExpression": test, **e.placeholders()}
         if page:
             request["Limit"] = page
         while True:
-            reply = self._client().query(**request)
+            reply = self._call("query", **request)
             yield from map(decode_item, reply["Items"])
             if "LastEvaluatedKey" not in reply:
                 return
@@ -212,7 +216,7 @@ class Table:
         """A batch may be done in part, which botocore does not count as a failure."""
         replies = []
         for tries in range(8):
-            replies.append(getattr(self._client(), operation)(RequestItems={self._name: request}))
+            replies.append(self._call(operation, RequestItems={self._name: request}))
             request = replies[-1].get(leftovers, {}).get(self._name)
             if not request:
                 return replies

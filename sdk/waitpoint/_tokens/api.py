@@ -29,7 +29,7 @@ class Tokens(Door):
         """A repeated key gives the first token, whatever its state, with `is_cached` set."""
         kit = self._kit
         deadline = durations.deadline(timeout, kit.clock.now())
-        fields = {"tags": ids.tags(tags), "key": idempotency_key and idempotency_key.strip()}
+        fields = {"tags": ids.tags(tags), "key": idempotency.checked(idempotency_key)}
         where = lifetime = None
         if idempotency_key is not None:
             # A key gives the callback URL again, so over HTTP each role or user has its own keys.
@@ -63,6 +63,7 @@ class Tokens(Door):
         """Newest first. A token must have every tag given. A duration means that long ago."""
         kit, now = self._kit, self._kit.clock.now()
         wanted, labels = plain.statuses(status, get_args(Status)), set(ids.tags(tags))
+        key = idempotency.checked(idempotency_key)
         items = kit.table.listed(
             "token",
             open_only=wanted == {"pending"},
@@ -74,7 +75,7 @@ class Tokens(Door):
             for item in lifecycle.with_status(kit, items)
             if item["status"] in wanted
             and labels <= set(item.get("tags", ()))
-            and (idempotency_key is None or idempotency_key.strip() == item.get("key"))
+            and key in (None, item.get("key"))
         )
 
     def complete(self, id: str, output: Any) -> Completion:

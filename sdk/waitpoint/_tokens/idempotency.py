@@ -8,8 +8,12 @@ from waitpoint._kit import Kit
 from waitpoint._store import Item, Key
 
 
+def checked(key: str | None) -> str | None:
+    return None if key is None else ids.text(key, "The idempotency key", 2048)
+
+
 def pointer(scope: str, key: str) -> Key:
-    return f"key#{ids.digest(scope, ids.text(key, 'The idempotency key', 2048))}", "key"
+    return f"key#{ids.digest(scope, checked(key))}", "key"
 
 
 def once(

@@ -3,7 +3,7 @@
 import hmac
 from typing import Any
 
-from waitpoint._core import ids
+from waitpoint._core import ids, values
 from waitpoint._kit import Kit
 from waitpoint._store import Item
 from waitpoint._tokens import checks, lifecycle, proofs
@@ -75,6 +75,7 @@ def complete(kit: Kit, item: Item, text: str, who: Item) -> Changed:
         )
     if item["status"] != lifecycle.PENDING:
         return Changed(False, item)
+    values.check_room(text, "The output")
     if shape := checks.shape_of(kit, item):
         checks.canonical(kit, item, shape, text, "The output")
     output = kit.blobs.pack(item["pk"], text)

@@ -7,12 +7,10 @@ stores a task token only while the mark is lower, so one side or the other alway
 
 from contextlib import suppress
 
-from botocore.exceptions import BotoCoreError, ClientError
-
 from waitpoint._core.aws import each, ignoring, together
 from waitpoint._kit import Kit
 from waitpoint._store import Below, Fewer, Item, Key
-from waitpoint.errors import TooLarge
+from waitpoint.errors import TooLarge, Unavailable
 
 MAX_WAITERS = 1000
 
@@ -61,7 +59,7 @@ def marks(token: Item) -> list[tuple[str, int]]:
 
 def read_ahead(kit: Kit, token: Item) -> Item | None:
     """The run that a token will wake. Reading it beside the answer's write saves a round trip."""
-    with suppress(BotoCoreError, ClientError):
+    with suppress(Unavailable):
         return kit.table.get(run_key(marks(token)[0][0]))
     return None
 
