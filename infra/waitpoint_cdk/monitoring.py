@@ -156,7 +156,7 @@ class Monitoring(Construct):
     def _metric(
         namespace: str, name: str, dimensions: dict[str, str], **options: Any
     ) -> cloudwatch.Metric:
-        options = {"statistic": "Sum", "period": _PERIOD} | options
+        options = {"statistic": "Sum", "period": _PERIOD, **options}
         return cloudwatch.Metric(
             namespace=namespace, metric_name=name, dimensions_map=dimensions, **options
         )

@@ -225,8 +225,9 @@ def test_a_value_that_only_the_deploy_knows_reaches_new_runs(aws, shop):
 def test_a_rollback_restores_the_groups(aws, shop):
     asked = shop.client.approvals.create("Close the books?", to="group:finance", notify=False)
     shop.edit("ann@example.com", "bob@example.com")
-    failed = shop.deploy("-c", "fail=1", check=False)
-    assert "UPDATE_ROLLBACK_COMPLETE" in failed.stdout + failed.stderr
+    shop.deploy("-c", "fail=1", check=False)
+    (stack,) = aws("cloudformation").describe_stacks(StackName="Shop")["Stacks"]
+    assert stack["StackStatus"] == "UPDATE_ROLLBACK_COMPLETE"
     with pytest.raises(NotAllowed):
         shop.client.approvals.decide(asked.id, "approve", by="bob@example.com")
     assert shop.client.approvals.decide(asked.id, "approve", by="ann@example.com").won

@@ -12,6 +12,15 @@ from waitpoint import InvalidInput, NotConfigured, TooLarge
 from waitpoint._layout import FUNCTIONS
 
 APP = 'from waitpoint import App\napp = App("shop")\n'
+RATES = """
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+[project]
+name = "rates"
+version = "1"
+dependencies = ["waitpoint"]
+"""
 
 
 @pytest.fixture
@@ -58,7 +67,7 @@ def test_the_kits_bundle_is_for_arm64_with_bytecode_and_within_its_size(bundling
 
 
 def test_every_function_starts_from_the_bundle_alone(bundling, tmp_path):
-    with ZipFile(bundling.build(bundling.Target(ARCHITECTURE)).path) as archive:
+    with ZipFile(bundling.build(bundling.Target(ARCHITECTURE), ["slack", "oidc"]).path) as archive:
         archive.extractall(tmp_path)
     if sys.platform != "linux":
         pytest.skip("a bundle runs on Linux only")
@@ -73,6 +82,11 @@ for feature in FEATURES:
         load(path)
 for route in ROUTES.values():
     load(route.handler)
+from waitpoint import App, sources
+app = App("shop")
+@app.workflow(on=app.webhook("github", sources.github()), filter="event.action == 'opened'")
+def triage(run, delivery): ...
+app.manifest()
 """
     subprocess.run([sys.executable, "-E", "-S", "-c", script], cwd=tmp_path, check=True)
 
@@ -124,6 +138,13 @@ def test_requirements_as_people_write_them(bundling, project, files):
     assert not {"waitpoint", "aws-cdk-lib", "moto", "click", "pytest", "authlib"} & found
 
 
+def test_cel_comes_without_its_command_line_unless_the_app_asks_for_it(bundling, project):
+    found = pinned(bundling, project({"requirements.txt": "waitpoint[webhooks]"}))
+    assert ("common-expression-language" in found, "typer" in found) == (True, False)
+    both = "waitpoint[webhooks]\ncommon-expression-language"
+    assert "typer" in pinned(bundling, project({"requirements.txt": both}))
+
+
 def test_the_versions_installed_here_are_the_ones_that_ship(bundling):
     import pydantic
 
@@ -131,13 +152,40 @@ def test_the_versions_installed_here_are_the_ones_that_ship(bundling):
 
 
 def test_a_library_in_a_folder_ships_as_it_is_today(bundling, project):
-    toml = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
-    toml += '[project]\nname = "rates"\nversion = "1"\ndependencies = ["waitpoint"]\n'
-    files = {"requirements.txt": "-e ./rates\n", "rates/pyproject.toml": toml}
+    files = {"requirements.txt": "-e ./rates\n", "rates/pyproject.toml": RATES}
     for code in ("VAT = 19", "VAT = 21"):
         found = project(files | {"rates/rates/__init__.py": code})
         with ZipFile(bundling.build(bundling.Target(), [], found).path) as archive:
             assert archive.read("rates/__init__.py").decode() == code
+
+
+def test_a_library_from_a_private_index_is_not_swapped_for_the_public_one(
+    bundling, project, tmp_path
+):
+    wheel = "idna-3.10-py3-none-any.whl"
+    toml = f"""
+[project]
+name = "shop"
+version = "1"
+dependencies = ["idna", "rates"]
+[tool.uv.sources]
+idna = {{ index = "own" }}
+rates = {{ path = "lib/rates", editable = true }}
+[[tool.uv.index]]
+name = "own"
+url = "{(tmp_path / "index").as_uri()}"
+explicit = true
+"""
+    files = {"pyproject.toml": toml, "index/idna/index.html": f'<a href="{wheel}">{wheel}</a>'}
+    found = project(files | {"lib/rates/pyproject.toml": RATES, "lib/rates/rates/__init__.py": ""})
+    with ZipFile(tmp_path / "index/idna" / wheel, "w") as archive:
+        archive.writestr("idna/private.py", "")
+        about = "Metadata-Version: 2.1\nName: idna\nVersion: 3.10\n"
+        archive.writestr("idna-3.10.dist-info/METADATA", about)
+        archive.writestr("idna-3.10.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("idna-3.10.dist-info/RECORD", "")
+    held = names(bundling.build(bundling.Target(), [], found))
+    assert {"idna/private.py", "rates/__init__.py"} <= held
 
 
 def test_requirements_that_cannot_be_met_are_named(bundling, project):

@@ -56,10 +56,11 @@ def build(
     options = list(filter(libraries.is_option, pins))
     local = list(filter(libraries.is_local, pins))
     published = [pin for pin in pins if pin not in options + local]
+    local_names: list[str] = []
     prefix = "python/" if layer else ""
 
     def install(chosen: list[str], folder: Path) -> None:
-        libraries.install(target, options + chosen, folder, requirements)
+        libraries.install(target, options + chosen, folder, requirements, local_names)
         for pattern in _INSTALLER_LITTER:
             for file in folder.glob(pattern):
                 if file.is_file():
@@ -71,12 +72,13 @@ def build(
             _add(path, Path(folder), prefix)
 
     # The libraries are nearly all of the work, so a change of code reuses their zip file.
-    base = digest(PYTHON, target, prefix, *published)
+    base = digest(PYTHON, target, prefix, *published, *libraries.sources(requirements).values())
     with tempfile.TemporaryDirectory() as scratch:
         own = Path(scratch)
         if local:
             install(local, own)
             for record in own.glob("*.dist-info/RECORD"):
+                local_names.append(record.parent.name.partition("-")[0])
                 record.unlink()
         _copy(_own_files(project, layer), own)
         # Lambda refuses a new version unless the zip file differs too, so it names its libraries.

@@ -11,7 +11,7 @@ from waitpoint._core.loading import load
 
 def imports_under(root: Path) -> dict[str, str]:
     """What the app's own loaded modules import outright, not in a `try` or a function."""
-    found = {}
+    found: dict[str, str] = {}
     for name, module in list(sys.modules.items()):
         file = Path(vars(module).get("__file__") or "") if hasattr(module, "__dict__") else Path()
         own = root.joinpath(*name.split("."))

@@ -7,6 +7,7 @@ import tempfile
 import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _TOOLING_EXTRAS = {"cdk", "cli", "local"}
 # The kit is copied from this installation, never fetched. The rest is only for deploying.
 _NEVER_INSTALLED = ["waitpoint", "aws-cdk-lib", "constructs", "cdk-nag"]
+# The kit loads only its compiled module. Its dependencies, 7 MB zipped, are for its command line.
+_WITHOUT_DEPENDENCIES = "common-expression-language"
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,22 @@ def resolve(target: Target, extras: Iterable[str], files: Iterable[Path] = ()) -
     """Exact versions of all that the kit, these extras and these requirement files need."""
     files = list(files)
     extras = {*extras, *(extra for file in files for extra in _kit_extras_in(file))}
+    needed = _kit_requirements(extras)
+    alone = {each for each in needed if Requirement(each).name == _WITHOUT_DEPENDENCIES}
+    pins = _compile(target, needed - alone, files)
+    if alone and not any(pin.startswith(f"{_WITHOUT_DEPENDENCIES}==") for pin in pins):
+        pins += [pin for pin in _compile(target, alone, [], "--no-deps") if not is_option(pin)]
+    return pins
+
+
+def _compile(target: Target, needed: set[str], files: list[Path], *flags: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         kit, never, pins = (Path(folder, name) for name in ("kit.in", "never.txt", "pins.txt"))
-        kit.write_text("\n".join(sorted(_kit_requirements(extras))))
+        kit.write_text("\n".join(sorted(needed)))
         never.write_text("\n".join(_NEVER_INSTALLED))
         # uv keeps what its output file already pins, so the versions that were tested here ship.
-        pins.write_text("\n".join(f"{d.name}=={d.version}" for d in metadata.distributions()))
-        command = ["compile", kit, *files, "--excludes", never, "--output-file", pins]
+        pins.write_text(_installed_here())
+        command = ["compile", kit, *files, "--excludes", never, "--output-file", pins, *flags]
         command += ["--no-header", "--no-annotate", "--emit-index-url", "--emit-find-links"]
         try:
             # This settles for an older release where the newest has no wheel for Lambda.
@@ -61,6 +73,12 @@ def resolve(target: Target, extras: Iterable[str], files: Iterable[Path] = ()) -
     return [_absolute(line, files) for line in lines if line and not line.startswith("#")]
 
 
+@cache
+def _installed_here() -> str:
+    found = (each.metadata for each in metadata.distributions())
+    return "\n".join(f"{each['Name']}=={each['Version']}" for each in found if "Name" in each)
+
+
 def is_local(pin: str) -> bool:
     """Whether a library comes from this disk, so that it can change under the same pin."""
     return not is_option(pin) and "file:" in pin
@@ -70,13 +88,28 @@ def is_option(pin: str) -> bool:
     return pin.startswith("--")
 
 
-def install(target: Target, pins: list[str], folder: Path, files: Iterable[Path] = ()) -> None:
+def sources(files: Iterable[Path]) -> dict[Path, Any]:
+    """The pyproject.toml files that tell uv where a library comes from, with what they say."""
+    tables = {file: read_toml(file) for file in files if file.suffix == ".toml"}
+    return {file: uv for file, table in tables.items() if (uv := table.get("tool", {}).get("uv"))}
+
+
+def install(
+    target: Target, pins: list[str], folder: Path, files: Iterable[Path], skip: Iterable[str] = ()
+) -> None:
+    """Install these pins and no others. `skip` names the files' libraries that are not pins."""
+    files = list(files)
     with tempfile.TemporaryDirectory() as scratch:
-        listing = Path(scratch, "pins.txt")
+        listing, never = Path(scratch, "pins.txt"), Path(scratch, "never.txt")
         listing.write_text("\n".join(pins), "utf-8")
-        command: list[str | Path] = ["install", "--no-deps", "--target", folder, "-r", listing]
-        fresh = ["--no-cache"] if any(map(is_local, pins)) else []
-        _uv(target, [*command, *fresh, "--link-mode", "copy"], list(files))
+        never.write_text("\n".join([*_NEVER_INSTALLED, *skip]))
+        command = ["install", "--no-deps", "--target", folder, "-r", listing, "--excludes", never]
+        if any(map(is_local, pins)):
+            command.append("--no-cache")
+        else:
+            # A bare pin of a private library would fetch whatever has its name on the public index.
+            command += [part for file in sources(files) for part in ("-r", file)]
+        _uv(target, [*command, "--link-mode", "copy"], files)
 
 
 def _uv(target: Target, arguments: list[Any], files: list[Path]) -> None:
@@ -97,7 +130,8 @@ def _uv(target: Target, arguments: list[Any], files: list[Path]) -> None:
 def _absolute(pin: str, files: list[Path]) -> str:
     """A library in a folder as a URL: an editable install would ship only a link to it."""
     pin = pin.removeprefix("-e ")
-    return (files[0].parent / pin).resolve().as_uri() if re.match(r"[./]|\w:\\", pin) else pin
+    is_path = not (is_option(pin) or "==" in pin or "://" in pin)
+    return (files[0].parent / pin).resolve().as_uri() if is_path else pin
 
 
 def _kit_requirements(extras: set[str]) -> set[str]:

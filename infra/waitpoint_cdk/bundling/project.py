@@ -40,7 +40,9 @@ class Project:
         if not re.fullmatch(r"\w+(\.\w+)*:\w+", app := app.strip()) or ".py:" in app:
             raise InvalidInput(f'app={app!r} must be "module:attribute", such as "app:app".')
         if requirements is None:
-            files = _requirement_files(folder) or _requirement_files(folder.parent)
+            # What lies above the folder that the CDK runs in is no part of the project.
+            above = () if folder == Path.cwd().resolve() else _requirement_files(folder.parent)
+            files = _requirement_files(folder) or above
         elif Path(requirements).is_file():
             files = (Path(requirements).resolve(),)
         else:
