@@ -8,8 +8,9 @@ from urllib.parse import parse_qs, quote, urlsplit
 import pytest
 
 from support.mail import link_in, mail_to, text_of
-from support.pages import FINANCE, Page, app, ask, press, someone, start
+from support.pages import FINANCE, Page, app, ask, press, sign_in, someone, start
 from waitpoint import App
+from waitpoint_functions.pages import render
 from waitpoint_local import Sandbox
 
 APPROVE = {"decision": "approve"}
@@ -138,6 +139,40 @@ def test_a_quorum_shows_its_progress_and_counts_nobody_twice(box, http):
     assert re.search(f"1 of 2 approvals {ana} approved on .* Checked", Page(seen).text)
     assert f"Approved by {ana}, {ben}" in press(http, seen).text
     assert box.client.approvals.get(approval).status == "approved"
+
+
+def test_people_who_picked_differently_can_pick_again(box, http):
+    ana, ben = someone(), someone()
+    approval, _ = ask(box, "Which tone?", options=["Calm", "Bold"], to=[ana, ben], quorum=2)
+    http.post(link_for(box, ana), data=APPROVE | {"choice": "0"})
+    assert "Which tone?" not in sign_in(box, http, ana).text
+    http.post(link_for(box, ben), data=APPROVE | {"choice": "1"})
+    assert "Which tone?" in http.get(f"{box.url}/inbox").text
+
+    again = http.get(f"{box.url}/inbox/{approval}")
+    assert 'name="choice" value="0" checked' in again.text
+    assert press(http, again, choice="1").status_code == 200
+    assert box.client.approvals.get(approval).decision.choice == "Bold"
+
+
+def test_precompiled_templates_give_the_same_pages_and_mail(box, http, tmp_path, monkeypatch):
+    _, link = ask(box, details={"note": MARKUP}, editable="note")
+
+    def rendered():
+        render._environment.cache_clear()
+        parts = dict.fromkeys(["subject", "heading", "lede", "button", "link", "footer"], MARKUP)
+        mail = [
+            render.render(box.kit, f"mail.{end}", details=None, **parts) for end in ("html", "txt")
+        ]
+        return http.get(link).text, mail
+
+    from_source = rendered()
+    with monkeypatch.context() as patch:
+        patch.setattr(render, "_compiled", lambda: tmp_path / "compiled")
+        render.precompile()
+        patch.setattr(render, "_sources", None)
+        assert rendered() == from_source
+    render._environment.cache_clear()
 
 
 def test_a_removed_member_and_the_requester_are_told_why(box, http):

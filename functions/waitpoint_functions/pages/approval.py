@@ -153,15 +153,19 @@ class _Visit:
             policy.check(item, self.directory, self.who, "reject")
         approval = views.approval(self.kit, item)
         votes = policy.votes(item, self.directory)
-        voted = is_open and any(not names.isdisjoint(vote["names"]) for vote in votes)
+        own = [vote for vote in votes if not names.isdisjoint(vote["names"])]
+        voted = is_open and bool(own)
         barred = policy.is_barred(item, names)
         if notice is None and voted:
             text = "The request now waits for the others."
+            text += " You can still change your choice." if approval.options else ""
             notice = Notice("approved", "Your approval is recorded", text)
         elif notice is None and is_open and barred:
             notice = Notice("warning", "You made this request", "Someone else must approve it.")
-        can_approve = is_open and not voted and not barred
-        chosen = item.get("answer", {}).get("choice") if not is_open else self.posted.get("choice")
+        # People who picked differently reach a quorum only if one of them can pick again.
+        can_approve = is_open and not barred and (not voted or bool(approval.options))
+        picked = self.posted.get("choice", own[-1].get("choice") if own else None)
+        chosen = picked if is_open else item.get("answer", {}).get("choice")
         # Until someone fills a form in, its details are only the defaults.
         is_blank = approval.is_form and approval.version == 1 and approval.status != "approved"
         has_details = approval.details is not None and not is_blank

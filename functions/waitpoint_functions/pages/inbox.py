@@ -55,8 +55,10 @@ def show(kit: Kit, request: Request) -> Response:
 
 
 def _waits_for(item: Item, directory: Directory, names: set[str]) -> bool:
-    voted = any(not names.isdisjoint(vote["names"]) for vote in policy.votes(item, directory))
-    return not voted and not policy.is_barred(item, names)
+    votes = policy.votes(item, directory)
+    voted = any(not names.isdisjoint(vote["names"]) for vote in votes)
+    is_split = len({vote.get("choice") for vote in votes}) > 1  # someone may have to pick again
+    return (is_split or not voted) and not policy.is_barred(item, names)
 
 
 def _row(item: Item, directory: Directory) -> Row:

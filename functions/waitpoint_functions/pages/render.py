@@ -15,7 +15,7 @@ from waitpoint.errors import NotAllowed, WaitpointError
 from waitpoint_functions.web import Request, Response
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
+    from jinja2 import BaseLoader, Environment
 
 Handler = Callable[[Kit, Request], Response]
 
@@ -107,15 +107,34 @@ def _style() -> tuple[str, str]:
     return style, base64.b64encode(sha256(style.encode()).digest()).decode()
 
 
+def precompile() -> None:
+    """Write the templates as Python modules. The bundler calls this, to shorten cold starts."""
+    source = _environment().overlay(loader=_sources())
+    source.compile_templates(_compiled(), ["html", "txt"], zip=None, ignore_errors=False)
+
+
+def _compiled() -> Path:
+    import jinja2
+
+    # Compiled templates suit only the Jinja that made them, and an app may pin another.
+    return _TEMPLATES.with_name(f"compiled-{jinja2.__version__}")
+
+
+def _sources() -> "BaseLoader":
+    from jinja2 import FileSystemLoader
+
+    return FileSystemLoader(_TEMPLATES)
+
+
 @cache
 def _environment() -> "Environment":
     # Imported here, so that a decision is stored and its run woken before this is paid for.
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+    from jinja2 import Environment, ModuleLoader, StrictUndefined, select_autoescape
 
     from waitpoint._approvals import display
 
     environment = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
+        loader=ModuleLoader(_compiled()) if _compiled().is_dir() else _sources(),
         autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
         trim_blocks=True,
