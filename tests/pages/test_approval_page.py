@@ -134,6 +134,7 @@ def test_a_quorum_shows_its_progress_and_counts_nobody_twice(box, http):
     assert "approve" not in voted.values("value", "button")
     again = http.post(link_for(box, ana), data=APPROVE)
     assert (again.status_code, "approved this already" in again.text) == (403, True)
+    assert "Your approval is recorded" in again.text
 
     seen = http.get(link_for(box, ben))
     assert re.search(f"1 of 2 approvals {ana} approved on .* Checked", Page(seen).text)

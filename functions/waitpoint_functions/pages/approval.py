@@ -91,6 +91,8 @@ class _Visit:
         except InvalidInput as error:
             return self._page(error.status, self._faults(error))
         except NotAllowed as error:
+            if error.reason == "repeat":  # a double click, whose first half counted
+                return self._page(403, Notice("approved", "Your approval is recorded", str(error)))
             return self._page(403, Notice("fault", "Your answer was not recorded", str(error)))
         except Unavailable as error:
             return self._page(503, Notice("fault", "Your answer may not be recorded", str(error)))
