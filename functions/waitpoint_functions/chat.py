@@ -23,7 +23,7 @@ from waitpoint.agents._access import Access
 from waitpoint.agents._messages import Attachment, ToolPart
 from waitpoint.agents._records import OPEN, TurnRecord
 from waitpoint.agents._ui_stream import Json, Offer, Shown, View
-from waitpoint.errors import InvalidInput, NotFound, WaitpointError
+from waitpoint.errors import Conflict, InvalidInput, NotFound, WaitpointError
 from waitpoint_functions.web import Request, Response, cors_headers, error_response, json_response
 
 WAIT_SECONDS = 20.0
@@ -97,12 +97,22 @@ def submit(kit: Kit, request: Request, access: Access) -> Response:
     calls = {call.id: call for call in turn.calls}
     tools = {part.toolCallId: part for part in message.parts if part.toolCallId}
     # A redirected request has given its answers already.
+    late = None
     for call_id, part in () if _hops(request) else tools.items():
         call = calls.get(call_id)
         if call and call.approval and call.state == "waiting":
             item, directory, _ = deciding.load(kit, call.approval)
             if answer := _answer(call, item, part):
-                deciding.decide(kit, item, directory, access.who, answer)
+                won, item = deciding.decide(kit, item, directory, access.who, answer)
+                ending = item.get("answer", {})
+                # The browser sends its own earlier answers again, which is no loss.
+                if not won and access.who.by not in (
+                    ending.get("by"),
+                    *ending.get("approvers", ()),
+                ):
+                    late = views.ending(item)
+    if late:
+        raise Conflict(late)
     lengths = _Metadata.model_validate(raw.get("metadata") or {}).shown
     shown = Shown.of([part.model_dump() for part in message.parts], lengths)
     return _respond(kit, request, access, turn.id, shown, live)

@@ -219,7 +219,7 @@ def test_escalation_tiers_in_one_call(box):
     box.advance("47h")
     assert [mail["to"] for mail in box.mail] == [LEAD, MANAGER]
     box.clock.move("1h")  # the manager's time is up, though no timer has fired
-    with pytest.raises(NotAllowed):
+    with pytest.raises(NotAllowed, match="passed to others on"):
         decide(box, approval, MANAGER)
     box.advance("1h")
     assert events(box, approval, "refused") == [

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 import threading
 from datetime import date
 from decimal import Decimal
@@ -175,6 +176,7 @@ def wrong_type() -> int:
         (wrong_type, "valid integer"),
         (lambda: float("nan"), "not valid JSON"),
         ("paid", "must be a function"),
+        (sys.exit, "failed with SystemExit"),
     ],
 )
 def test_a_result_that_cannot_be_stored_fails_the_run_with_the_cause(fn, cause):

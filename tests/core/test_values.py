@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from decimal import Decimal
 from uuid import UUID, uuid4
 
 import pytest
@@ -125,3 +126,42 @@ def test_details_as_deep_as_the_limit_can_be_listed_and_published(box):
     box.settle()
     assert box.request("GET", "/v1/approvals", signed=True).status_code == 200
     assert (len(box.events), len(box.mail), box.errors) == (1, 1, [])
+
+
+def test_a_set_is_asked_about_in_one_order_in_every_process(box):
+    class Grant(BaseModel):
+        roles: set[str]
+
+    made = box.client.approvals.create("Grant?", [Grant(roles=set("hgfedcba"))], to=LEAD)
+    assert made.details == [{"roles": list("abcdefgh")}]
+
+
+def test_aliases_never_swap_the_fields_of_a_result():
+    class Sums(BaseModel):
+        amount: int = Field(alias="net")
+        net: int = Field(alias="gross")
+
+    class Add:
+        def __call__(self, given) -> Sums:
+            return given
+
+    def flow(run, given: Sums):
+        return run.step(Add(), given).amount
+
+    with sandbox_of(flow) as box:
+        assert settled(box, start(box, flow, {"net": 1, "gross": 2})).result == 1
+
+
+def test_a_request_that_nobody_has_answered_is_not_true():
+    def flow(run, _):
+        return "paid" if run.request("Pay?", to=LEAD) else "not paid"
+
+    with sandbox_of(flow) as box:
+        assert "run.wait" in settled(box, start(box, flow)).error
+        assert not box.client.approvals.create("Pay?", to=LEAD)
+
+
+def test_rows_of_mixed_shape_can_stand_beside_an_editable_field(box):
+    details = {"n": 1, "rows": [{"p": Decimal(1), "note": None}, {"p": Decimal(2), "note": "x"}]}
+    made = box.client.approvals.create("Pay?", details, to=LEAD, editable="n")
+    assert box.client.approvals.decide(made.id, "approve", by=LEAD, edits={"n": 2}).approval

@@ -62,6 +62,11 @@ def person(value: object, what: str) -> str:
     return address
 
 
+def roles(names: Addresses | None) -> list[str]:
+    found = (ids.text(name, "A role", 300).removeprefix("role:") for name in ids.several(names))
+    return [normal(f"role:{name}", "A role") for name in found]
+
+
 def scheme(address: str) -> str:
     return address.partition(":")[0] if ":" in address else "email"
 

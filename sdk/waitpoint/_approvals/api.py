@@ -105,8 +105,7 @@ class Approvals(Door):
     ) -> Answered:
         """Answer for a person whom you have authenticated: approve, reject or request_changes."""
         kit, person = self._kit, addresses.person(by, "by")
-        names = (ids.text(role, "A role", 300).removeprefix("role:") for role in ids.several(roles))
-        held = [addresses.normal(f"role:{name}", "A role") for name in names]
+        held = addresses.roles(roles)
         (item, directory, _), caller = self._read_as_caller(lambda: deciding.load(kit, id))
         who = Answerer(person, memberships=held, **caller)
         answer = Answer(decision, note, edits, choice, version)

@@ -16,6 +16,7 @@ from waitpoint._core import values
 from waitpoint._runs.journal import Record
 from waitpoint._runs.stepping import Stepping
 from waitpoint._tokens.views import Waitable
+from waitpoint.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Request(Waitable[Decision]):
     """An approval that a run has made, to wait on."""
 
     title: str
+
+    def __bool__(self) -> bool:
+        raise InvalidInput("A request is no decision. Pass it to run.wait, or use run.ask.")
 
 
 class Asking(Stepping):
@@ -89,7 +93,9 @@ class Asking(Stepping):
                     self._unpack(ending.get("output", question.text)),
                     f"@output:{ending['k']}",
                 )
-                details = question.checked(self._pinned(key, text, "The edit", question.annotation))
+                details = question.checked(
+                    self._pinned(key, text, "The edit", question.annotation, aliases=False)
+                )
             return views.decision(ending, details, offered)
 
         made = self._make(

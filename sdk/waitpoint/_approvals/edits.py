@@ -42,7 +42,7 @@ def apply(kit: Kit, item: Item, edits: Mapping[str, Any]) -> str | None:
         path: "There is no such field" for path in given if not _set(after, path, given[path])
     }
     for path in changed_paths(before, after):
-        if not any(f"{path}.".startswith(f"{allowed}.") for allowed in item["editable"]):
+        if not _is_editable(item, path):
             faults[path] = "This field cannot be edited"
     if faults:
         raise values.by_field(faults, what)
@@ -51,7 +51,7 @@ def apply(kit: Kit, item: Item, edits: Mapping[str, Any]) -> str | None:
     values.check_room(text, what)
     checked = checks.canonical(kit, item, shape, text, what)
     if not shape["exact"]:
-        _refuse_rewrites(shape, text, checked, what)
+        _refuse_rewrites(item, shape, text, checked, what)
     # The model would drop a field that it does not know, and the person would never hear of it.
     if dropped := [p for p in changed_paths(after, checked) if _at(checked, p) is _MISSING]:
         raise values.by_field(dict.fromkeys(dropped, "There is no such field"), what)
@@ -65,18 +65,24 @@ def apply(kit: Kit, item: Item, edits: Mapping[str, Any]) -> str | None:
     return values.dumps(after, what) if changed_paths(before, after) else None
 
 
-def _refuse_rewrites(shape: Item, text: str, checked: Any, what: str) -> None:
+def _refuse_rewrites(item: Item, shape: Item, text: str, checked: Any, what: str) -> None:
     """A validator that caps or recomputes a value would run something that nobody saw."""
     meant = json.loads(text)
     with suppress(InvalidInput):
         meant = schemas.check(shape["schema"], text, what)
     faults = {
         path: f"The app would make this {json.dumps(_at(checked, path))}; enter that instead"
+        if _is_editable(item, path)
+        else "The app would change this too, and it cannot be edited"
         for path in changed_paths(meant, checked)
         if _MISSING not in (_at(meant, path), _at(checked, path))
     }
     if faults:
         raise values.by_field(faults, what)
+
+
+def _is_editable(item: Item, path: str) -> bool:
+    return any(f"{path}.".startswith(f"{allowed}.") for allowed in item["editable"])
 
 
 def _at(value: Any, path: str) -> Any:

@@ -1,9 +1,11 @@
 """Who may answer. Every door comes through here."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from waitpoint._approvals import addresses
 from waitpoint._approvals.people import Directory
+from waitpoint._core.clock import spell
 from waitpoint._store import Item
 from waitpoint.errors import InvalidInput, NotAllowed
 
@@ -32,6 +34,7 @@ def check(item: Item, directory: Directory, who: Answerer, action: str = "approv
     """Raise NotAllowed unless this person may give this answer. Gives their `standing`."""
     through = standing(item, directory, who)
     if not through:
+        _check_not_replaced(item, directory, who)
         raise NotAllowed(
             f"{who.by} is not among the people who may answer this request now.", "outsider"
         )
@@ -40,6 +43,17 @@ def check(item: Item, directory: Directory, who: Answerer, action: str = "approv
     if action == "approve" and is_barred(item, who.names(directory)):
         raise NotAllowed(f"{who.by} made this request, and so cannot approve it.", "requester")
     return through
+
+
+def _check_not_replaced(item: Item, directory: Directory, who: Answerer) -> None:
+    """Tell someone who was asked earlier when their turn ended."""
+    turns = [entry for entry in item["log"] if "to" in entry]
+    for theirs, following in reversed(list(pairwise(turns))):
+        if standing(theirs, directory, who):
+            raise NotAllowed(
+                f"{who.by} was asked, but this request passed to others on {spell(following['at'])}.",
+                "reassigned",
+            )
 
 
 def is_barred(item: Item, names: set[str]) -> bool:

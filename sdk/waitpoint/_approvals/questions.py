@@ -63,7 +63,8 @@ class Question:
         self.asked = addresses.several(self.to, "to")
         if not self.asked:
             raise InvalidInput("`to` must name at least one person who may answer.")
-        self.text = values.dumps(self.details, "The details", limit=MAX_DETAILS_BYTES)
+        text = values.dumps(self.details, "The details", limit=MAX_DETAILS_BYTES)
+        self.text = values.in_order(self.details, text) if "[" in text else text
         values.check_room(self.text, "The details")
         self.paths = [
             ids.text(each, "An editable field", 200) for each in ids.several(self.editable)
@@ -181,7 +182,8 @@ class Question:
         ):
             raise InvalidInput(
                 "These details cannot be editable: they come back changed from JSON, so an edit "
-                "would alter more than it says. Leave out secret, excluded and private fields."
+                "would alter more than it says. Use a pydantic model that gives every value a "
+                "type, with no secret, excluded or private field."
             )
         return shape
 

@@ -68,6 +68,9 @@ class Approval(Waitable[Decision]):
     deadline: datetime | None  # for those who are asked now
     is_cached: bool = False
 
+    def __bool__(self) -> bool:
+        return self.status == "approved"
+
 
 @dataclass(frozen=True)
 class Answered:
@@ -76,6 +79,9 @@ class Answered:
     won: bool
     approval: Approval
     reason: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.won
 
 
 def approval(kit: Kit, item: Item, is_cached: bool = False) -> Approval:

@@ -60,6 +60,8 @@ def _node(schema: Any, strict: bool) -> dict[str, Any]:
         return {"type": "any"}
     if strict and (unknown := [k for k in schema if k not in _KNOWN and not k.startswith("x-")]):
         raise InvalidInput(f"The JSON Schema uses {unknown[0]!r}, which Waitpoint cannot enforce.")
+    if strict and not all(isinstance(schema.get(k, ""), str) for k in ("title", "description")):
+        raise InvalidInput("In the JSON Schema, a title and a description must be text.")
     loose = "type" not in schema or not schema.keys().isdisjoint(("$ref", "anyOf", "oneOf"))
     limits = [k for k in schema if k in _OPTIONS or k in ("items", "required")]
     if strict and loose and limits and "properties" not in schema:

@@ -4,7 +4,8 @@ A shape is `{"schema": ..., "exact": ...}`. It is exact when the schema says all
 checks. If it is not, because of a validator for one, only the worker can judge a value.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import Any
 
 from pydantic import BaseModel
@@ -115,8 +116,8 @@ def annotation_of(value: Any) -> Any:
     if isinstance(value, dict) and value and all(isinstance(name, str) for name in value):
         fields = {name: annotation_of(each) for name, each in value.items()}
         return TypedDict("Details", fields)  # type: ignore[operator]
-    if isinstance(value, list) and value and len({_outline(each) for each in value}) == 1:
-        return list[annotation_of(value[0])]  # type: ignore[misc]
+    if isinstance(value, list) and 0 < len(kinds := {_outline(e): e for e in value}) <= 20:
+        return list[reduce(or_, map(annotation_of, kinds.values()))]  # type: ignore[misc]
     return Any if value is None else type(value)
 
 

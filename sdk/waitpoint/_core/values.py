@@ -51,6 +51,24 @@ def dumps(value: Any, what: str, annotation: Any = Any, limit: int = MAX_BYTES) 
     return data.decode()
 
 
+def in_order(value: Any, text: str) -> str:
+    """A value's JSON with each set sorted, since a set has another order in each process."""
+
+    def sort(value: Any, plain: Any) -> bool:
+        if isinstance(value, set | frozenset) and isinstance(plain, list):
+            plain.sort(key=repr)
+            return True
+        value = _fields(value) or value
+        if isinstance(value, dict) and isinstance(plain, dict):
+            return sum(sort(each, plain.get(name)) for name, each in value.items()) > 0
+        if isinstance(value, list | tuple) and isinstance(plain, list):
+            return sum(map(sort, value, plain)) > 0
+        return False
+
+    plain = pydantic_core.from_json(text)
+    return pydantic_core.to_json(plain).decode() if sort(value, plain) else text
+
+
 def check_room(text: str, what: str) -> None:
     """Refuse JSON that is nested so deep that a reply or an event could not hold it."""
     loads("[" * 20 + text + "]" * 20, what, 2 * MAX_BYTES)
@@ -103,12 +121,12 @@ def plain(value: Any, what: str) -> Any:
     return pydantic_core.from_json(dumps(value, what))
 
 
-def rebuild(text: str, what: str, annotation: Any = Any) -> Any:
-    """The value that stored JSON stands for, as the annotated type."""
+def rebuild(text: str, what: str, annotation: Any = Any, *, aliases: bool = False) -> Any:
+    """The value that JSON stands for. `dumps` writes fields by name; others may use `aliases`."""
     if annotation is Any:
         return pydantic_core.from_json(text)
     try:
-        return adapter(annotation).validate_json(text, by_name=True)
+        return adapter(annotation).validate_json(text, by_name=True, by_alias=aliases)
     except ValidationError as error:
         raise misfit(error, what) from None
 

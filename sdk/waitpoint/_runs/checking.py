@@ -1,5 +1,6 @@
 """The worker's other job: judge a value with a model that only the user's code has."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,8 @@ def check(
         return {"found": found is not None}
     try:
         value = found(kit.blobs.unpack(question["text"]), question["what"])
-        return {"found": True, "value": values.plain(value, question["what"])}
+        text = values.in_order(value, values.dumps(value, question["what"]))
+        return {"found": True, "value": json.loads(text)}
     except InvalidInput as error:
         return {"refused": str(error), "fields": error.fields}
 
@@ -43,4 +45,6 @@ def _find(
         model = find_workflow(app, question["workflow"]).takes
     elif (model := shapes.find_model(question["shape"])) is None:
         return None
-    return lambda text, what: values.rebuild(text, what, model)
+    return lambda text, what: values.rebuild(
+        text, what, model, aliases=question.get("aliases", True)
+    )

@@ -116,6 +116,8 @@ def _work_out(fn: Any) -> Options:
 
 def annotation(fn: Any, name: str) -> Any:
     """One annotation of a function. The others need not be importable."""
+    if not inspect.isroutine(fn) and not inspect.isclass(fn):
+        fn = type(fn).__call__
     hint = getattr(fn, "__annotations__", {}).get(name, Any)
     holder = type("Holder", (), {"__annotations__": {name: hint}})
     try:

@@ -92,13 +92,13 @@ class Replay:
     def _record(self, key: str, kind: str, /, **fields: object) -> Record:
         return {"k": key, "t": kind, "at": self._kit.clock.now(), "a": self._attempt, **fields}
 
-    def _pinned(self, key: str, text: str, what: str, annotation: Any) -> Any:
+    def _pinned(self, key: str, text: str, what: str, annotation: Any, aliases: bool = True) -> Any:
         """Rebuild a value. What a default factory fills in, such as an id, is kept for replays."""
         if not values.has_factory(annotation):
-            return values.rebuild(text, what, annotation)
+            return values.rebuild(text, what, annotation, aliases=aliases)
         if key in self._journal.records:
             return values.rebuild(self._unpack(self._journal.records[key]["out"]), what, annotation)
-        value = values.rebuild(text, what, annotation)
+        value = values.rebuild(text, what, annotation, aliases=aliases)
         filled = values.dumps(value, what, annotation)
         # A model that does not survive JSON, such as one with a secret, has to stay as it came.
         with suppress(InvalidInput):

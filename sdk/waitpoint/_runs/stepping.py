@@ -75,8 +75,9 @@ class Stepping(Waiting):
                 return backoff.failure
             return None
 
+        # Stored results need no thread, unless they are in S3.
         for key in calls:
-            if self._journal.records.get(key, {}).get("t") == "step":
+            if isinstance(self._journal.records.get(key, {}).get("out"), str):
                 attempt(key)
         while left := [key for key in calls if key not in results and key not in failures]:
             if waits := [failure for failure in each(attempt, left, concurrency) if failure]:
@@ -95,23 +96,7 @@ class Stepping(Waiting):
                 result = call()
                 if inspect.isawaitable(result):
                     result = _run_to_end(result)
-            except Exception as error:
-                self._fail(record, options, error)
-            else:
-                self._finish(record, options, result)
-            finally:
-                current_step.reset(reset)
-        return self._outcome(record, options)
-
-    async def _memo_async(
-        self, key: str, call: Callable[[], Awaitable[Any]], options: Options
-    ) -> Any:
-        """`_memo`, from inside an event loop."""
-        while (record := self._begin(key, options))["t"] == "go":
-            reset = current_step.set((self.id, key))
-            try:
-                result = await call()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._fail(record, options, error)
             else:
                 self._finish(record, options, result)
@@ -160,7 +145,7 @@ class Stepping(Waiting):
             out = self._kit.blobs.pack(self.id, text)
             self._journal.append(self._record(go["k"], "step", out=out))
 
-    def _fail(self, go: Record, options: Options, error: Exception) -> None:
+    def _fail(self, go: Record, options: Options, error: BaseException) -> None:
         telemetry.fault("step failed", error, run=self.id, step=go["k"], tries=go["tries"])
         failure = self._record(
             go["k"],
@@ -189,9 +174,11 @@ class Stepping(Waiting):
 
 
 def _run_to_end(awaitable: Awaitable[Any]) -> Any:
-    import asyncio
+    from asyncio import CancelledError
 
-    async def main() -> Any:
-        return await awaitable
+    from waitpoint._core import loops
 
-    return asyncio.run(main())
+    try:
+        return loops.run(awaitable)
+    except CancelledError as error:
+        raise RuntimeError("The step's task was cancelled.") from error

@@ -44,7 +44,7 @@ class Waiting(Making):
             prepare,
             lambda ending: self._result(ending, annotation),
             keep=lambda: {"key": proofs.key_version(kit)},
-            check=lambda text, what: values.rebuild(text, what, annotation),
+            check=lambda text, what: values.rebuild(text, what, annotation, aliases=True),
             shared=True,
         )
         with self._engine:

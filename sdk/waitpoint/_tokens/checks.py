@@ -36,7 +36,8 @@ def canonical(kit: Kit, token: Item, shape: dict[str, Any], text: str, what: str
         from waitpoint._core import schemas
 
         return schemas.check(shape["schema"], text, what)
-    question = {"text": kit.blobs.pack(token["pk"], text, 1024 * 1024), "what": what}
+    question: Item = {"text": kit.blobs.pack(token["pk"], text, 1024 * 1024), "what": what}
+    question["aliases"] = token["kind"] != "approval"  # details are shown and edited by name
     if "worker" in shape:
         reply = ask_worker(kit, shape["worker"], question | {"shape": shape})
     else:

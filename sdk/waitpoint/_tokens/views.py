@@ -59,6 +59,9 @@ class Completion:
     won: bool
     token: Token
 
+    def __bool__(self) -> bool:
+        return self.won
+
 
 def token(kit: Kit, item: Item, **extra: Any) -> Token:
     last = item["log"][-1] if item["status"] != "pending" else {}

@@ -53,7 +53,7 @@ def mint(
     pk, sk = _key(token)
     kit.table.put(
         {"pk": pk, "sk": sk, "agent": agent, "key": checked_key(key), "identity": identity}
-        | {"by": addresses.person(by, "by"), "roles": [_role(role) for role in ids.several(roles)]}
+        | {"by": addresses.person(by, "by"), "roles": addresses.roles(roles)}
         | {"until": until, "expires": until // SECOND + 1}
     )
     return ChatToken(f"{kit.settings.url}/chat", to_datetime(until), token)
@@ -69,10 +69,6 @@ def verify(kit: Kit, header: str) -> Access:
         )
     who = Answerer(item["by"], "chat", memberships=item["roles"], identity=item["identity"])
     return Access(item["agent"], item["key"], who)
-
-
-def _role(role: object) -> str:
-    return addresses.normal("role:" + ids.text(role, "A role", 300).removeprefix("role:"), "A role")
 
 
 def _key(token: str) -> Key:

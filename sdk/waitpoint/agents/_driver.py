@@ -1,9 +1,7 @@
 """Drives an adapter inside a run: a stretch of work, approvals for what it holds, and so on."""
 
-import asyncio
-import atexit
 import json
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,8 +21,6 @@ from waitpoint.agents._messages import Answer, Message, Part, TextPart, to_json
 from waitpoint.agents._progress import Progress
 from waitpoint.agents._turn import Context, Turn, setting, this_turn
 from waitpoint.errors import InvalidInput, WaitpointError
-
-_idle_loops: list[asyncio.AbstractEventLoop] = []
 
 
 class Ended(WaitpointError):
@@ -113,7 +109,7 @@ class Driver:
         progress, state, number = Progress(), None, 0
         while True:
             key = f"{name}/{number}"
-            work = partial(_on_a_kept_loop, partial(self._stretch, name, number, progress, state))
+            work = partial(self._stretch, name, number, progress, state)
             rest = run._memo(key, work, Options(name=f"agent {self.agent.name}"))
             if rest is None:
                 raise Ended(f"This turn of {self.agent.name!r} has ended. Send a new message.")
@@ -175,19 +171,6 @@ class Driver:
             state = run._kit.blobs.pack(run.id if progress.held else self.keeper or run.id, text)
         rest = {"progress": progress.dump(), "state": state, "text": reply.text}
         return rest | {"output": to_json(reply.text if reply.output is None else reply.output)}
-
-
-def _on_a_kept_loop(work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-    """A provider's client keeps connections open, which work only on the loop that made them."""
-    try:
-        loop = _idle_loops.pop()
-    except IndexError:
-        loop = asyncio.new_event_loop()
-        atexit.register(loop.close)
-    try:
-        return loop.run_until_complete(work())
-    finally:
-        _idle_loops.append(loop)
 
 
 class _Journal:
