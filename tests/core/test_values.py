@@ -158,10 +158,9 @@ def test_a_request_that_nobody_has_answered_is_not_true():
 
     with sandbox_of(flow) as box:
         assert "run.wait" in settled(box, start(box, flow)).error
-        assert not box.client.approvals.create("Pay?", to=LEAD)
 
 
 def test_rows_of_mixed_shape_can_stand_beside_an_editable_field(box):
     details = {"n": 1, "rows": [{"p": Decimal(1), "note": None}, {"p": Decimal(2), "note": "x"}]}
     made = box.client.approvals.create("Pay?", details, to=LEAD, editable="n")
-    assert box.client.approvals.decide(made.id, "approve", by=LEAD, edits={"n": 2}).approval
+    assert box.client.approvals.decide(made.id, "approve", by=LEAD, edits={"n": 2}).won

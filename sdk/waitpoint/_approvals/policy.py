@@ -51,7 +51,7 @@ def _check_not_replaced(item: Item, directory: Directory, who: Answerer) -> None
     for theirs, following in reversed(list(pairwise(turns))):
         if standing(theirs, directory, who):
             raise NotAllowed(
-                f"{who.by} was asked, but this request passed to others on {spell(following['at'])}.",
+                f"{who.by} was asked, but this passed to others on {spell(following['at'])}.",
                 "reassigned",
             )
 

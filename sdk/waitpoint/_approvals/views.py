@@ -68,9 +68,6 @@ class Approval(Waitable[Decision]):
     deadline: datetime | None  # for those who are asked now
     is_cached: bool = False
 
-    def __bool__(self) -> bool:
-        return self.status == "approved"
-
 
 @dataclass(frozen=True)
 class Answered:
