@@ -11,12 +11,16 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support import ministack
 from waitpoint import Client
+from waitpoint._core.aws import together
+
+LEAD = "lead@example.com"
 
 # ministack runs functions on this machine, so a step can leave its mark in a file.
 APP = """
@@ -51,69 +55,66 @@ Waitpoint(
     app="app:app",
     environment={"LEDGER": os.path.abspath("ledger")},
     architecture=Architecture.X86_64 if on_x86 else Architecture.ARM_64,
-    max_concurrency=int(app.node.try_get_context("workers")),
 )
 app.synth()
 """
 
-STALLED = 600  # seconds without progress; a throttled run retries within 120
+STALLED = 300  # seconds after which a run counts as lost
 
 
-def deploy(aws: ministack.Ministack, workers: int) -> Client:
+def deploy(aws: ministack.Ministack) -> Client:
     (aws.folder / "src").mkdir()
     (aws.folder / "src/app.py").write_text(APP)
     (aws.folder / "stack.py").write_text(STACK)
     (aws.folder / "ledger").touch()
     command = shlex.join([sys.executable, "stack.py"])
-    aws.deploy("--app", command, "-c", f"workers={workers}", cwd=aws.folder)
+    aws.deploy("--app", command, cwd=aws.folder)
     os.environ.update(aws.environment)
     return Client(stack="Load")
 
 
-def until(client: Client, runs: list[str], status: str) -> list:
-    """Each run, once it has that status."""
-    found = []
-    for run in runs:
+def until(client: Client, run: str, status: str):
+    def reached():
+        seen = client.runs.get(run)
+        if seen.status in ("failed", "cancelled"):
+            sys.exit(f"{run} is {seen.status}: {seen.error}")
+        return seen if seen.status == status else None
 
-        def reached(run: str = run) -> object:
-            seen = client.runs.get(run)
-            if seen.status in ("failed", "cancelled"):
-                sys.exit(f"{run} is {seen.status}: {seen.error}")
-            return seen if seen.status == status else None
-
-        found.append(ministack.eventually(reached, STALLED))
-    return found
+    return ministack.eventually(reached, STALLED)
 
 
-def measure(aws: ministack.Ministack, count: int, workers: int, threads: int) -> bool:
-    client, began = deploy(aws, workers), time.monotonic()
-
-    def say(what: str) -> None:
-        print(f"{time.monotonic() - began:7.0f} s  {what}", flush=True)
+def measure(aws: ministack.Ministack, count: int, width: int) -> bool:
+    """ministack starts a process for each concurrent invocation, so `width` runs move at a time."""
+    client, began = deploy(aws), time.monotonic()
 
     def start(order: int):
-        return until(client, [client.runs.start("refund", order).id], "waiting")[0]
+        return until(client, client.runs.start("refund", order).id, "waiting")
 
-    def answer(run) -> bool:
-        return client.approvals.decide(run.waiting_on[0], "approve", by="lead@example.com").won
+    def answer(run) -> tuple[int, object]:
+        """Two answers race. Gives how many of them won, and the run's result."""
+        decide = partial(client.approvals.decide, run.waiting_on[0], "approve", by=LEAD)
+        return sum(a.won for a in together(decide, decide)), until(
+            client, run.id, "completed"
+        ).result
 
-    with ThreadPoolExecutor(workers) as pool:
-        waiting = list(pool.map(start, range(count)))
-    say(f"{len(waiting):,} runs are waiting")
-    # Each is answered twice, side by side, and as fast as the threads allow.
-    with ThreadPoolExecutor(threads) as pool:
-        won = list(pool.map(answer, (run for run in waiting for _ in range(2))))
-    say(f"{len(won):,} answers are in")
-    results = [run.result for run in until(client, [run.id for run in waiting], "completed")]
-    say(f"{len(results):,} runs are complete")
+    def each(call, items, what: str) -> list:
+        done = []
+        with ThreadPoolExecutor(width) as pool:
+            for result in pool.map(call, items):
+                done.append(result)
+                if len(done) % max(count // 5, 1) == 0:
+                    print(f"{time.monotonic() - began:7.0f} s  {len(done):,} {what}", flush=True)
+        return done
+
+    answered = each(answer, each(start, range(count), "runs wait"), "runs are complete")
 
     paid = Counter(map(int, (aws.folder / "ledger").read_text().split()))
     dead = aws("sqs").receive_message(QueueUrl=aws.settings("Load").dead_letters)
     faults = {
         "lost": sum(order not in paid for order in range(count)),
         "doubled": sum(times > 1 for times in paid.values()),
-        "wrong results": sum(result != order for order, result in enumerate(results)),
-        "without exactly one winner": sum(a == b for a, b in zip(won[::2], won[1::2], strict=True)),
+        "wrong results": sum(result != order for order, (_, result) in enumerate(answered)),
+        "without exactly one winner": sum(winners != 1 for winners, _ in answered),
         "dead letters": len(dead.get("Messages", [])),
     }
     print(", ".join(f"{what}: {number}" for what, number in faults.items()))
@@ -123,11 +124,10 @@ def measure(aws: ministack.Ministack, count: int, workers: int, threads: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=10_000, help="runs")
-    parser.add_argument("--workers", type=int, default=4, help="the kit's max_concurrency")
-    parser.add_argument("--threads", type=int, default=16, help="answers in flight")
+    parser.add_argument("--width", type=int, default=8, help="runs answered at a time")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ministack.running(Path(folder)) as aws:
-        sys.exit(not measure(aws, given.count, given.workers, given.threads))
+        sys.exit(not measure(aws, given.count, given.width))
 
 
 if __name__ == "__main__":

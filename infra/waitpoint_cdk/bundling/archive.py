@@ -21,7 +21,7 @@ from waitpoint_cdk.bundling.project import Project, files_in
 
 MAX_BYTES = 250 * 1024 * 1024  # Lambda's limit, unzipped
 
-_CACHED = 40  # zip files kept
+_CACHED = 20  # zip files kept
 # Scripts and records that name paths of this machine, and that nothing reads on Lambda.
 _INSTALLER_LITTER = ("bin/*", ".lock", "*.dist-info/direct_url.json", "*.dist-info/uv_*.json")
 
