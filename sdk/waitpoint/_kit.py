@@ -22,7 +22,7 @@ class Kit:
         self.clock = clock or Clock()
         self.aws = aws or Aws(settings.region, settings.endpoint)
         self.table = Table(self.aws, settings.table)
-        self.blobs = Blobs(self.aws, settings.bucket)
+        self.blobs = Blobs(self.aws, settings.bucket, self.table)
         # For what a warm process may keep, such as a secret. Never for who may answer.
         self.cache: dict[Any, Any] = {}
 

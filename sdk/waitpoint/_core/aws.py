@@ -1,5 +1,6 @@
 """AWS clients, made on first use and kept."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ class Aws:
     ) -> None:
         self._region = region
         self._endpoint = endpoint
-        self._session = session or botocore.session.get_session()
+        self._session = session or _new_session()
         self._clients: dict[tuple[str, bool], Any] = {}
         self._lock = threading.Lock()
 
@@ -61,6 +62,14 @@ class Aws:
             aws_secret_access_key=key,
             config=config,
         )
+
+
+def _new_session() -> botocore.session.Session:
+    session = botocore.session.get_session()
+    loader = session.get_component("data_loader")
+    # To check a service's name, botocore would open each of its 400 folders, twice.
+    loader.list_available_services = lambda type_name: os.listdir(loader.BUILTIN_DATA_PATH)
+    return session
 
 
 def error_code(error: ClientError) -> str:

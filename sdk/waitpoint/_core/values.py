@@ -7,14 +7,16 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+# pydantic loads each name at its first use, which a click, a timer and the relay never reach.
+import pydantic
 import pydantic_core
-from pydantic import BaseModel, PydanticUserError, SecretStr, TypeAdapter, ValidationError
+from pydantic_core import ValidationError
 
 from waitpoint.errors import InvalidInput, TooLarge
 
 MAX_BYTES = 5 * 1024 * 1024
 
-_SCALARS = {bool, int, float, str, Decimal, SecretStr}
+_SCALARS = {bool, int, float, str, Decimal}
 
 
 def loads(text: str | bytes, what: str, limit: int = MAX_BYTES) -> Any:
@@ -88,7 +90,7 @@ def check_intact(value: Any, rebuilt: Any, what: str, in_model: bool = False) ->
         pairs = ((each, rebuilt[name]) for name, each in value.items() if name in rebuilt)
     elif isinstance(value, list | tuple) and isinstance(rebuilt, list | tuple):
         pairs = zip(value, rebuilt, strict=False)
-    elif in_model and type(value) is type(rebuilt) and type(value) in _SCALARS and value != rebuilt:
+    elif in_model and type(value) is type(rebuilt) and _is_scalar(value) and value != rebuilt:
         raise InvalidInput(
             f"{what} comes back changed from JSON. Leave out secret and excluded fields, and "
             "validators that change a value each time they run."
@@ -97,8 +99,12 @@ def check_intact(value: Any, rebuilt: Any, what: str, in_model: bool = False) ->
         check_intact(one, other, what, in_model)
 
 
+def _is_scalar(value: Any) -> bool:
+    return type(value) in _SCALARS or type(value) is pydantic.SecretStr
+
+
 def _fields(value: Any) -> dict[str, Any] | None:
-    if isinstance(value, BaseModel):
+    if isinstance(value, pydantic.BaseModel):
         return {name: getattr(value, name, None) for name in type(value).model_fields}
     if dataclasses.is_dataclass(value):
         return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
@@ -110,7 +116,7 @@ def has_factory(annotation: Any) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _has_factory(typed: TypeAdapter[Any]) -> bool:
+def _has_factory(typed: "pydantic.TypeAdapter[Any]") -> bool:
     return bool(
         re.search(r"'default_factory': (?!<class '(list|dict|set)'>)", repr(typed.core_schema))
     )
@@ -145,16 +151,16 @@ def by_field(fields: dict[str, str], what: str) -> InvalidInput:
     return InvalidInput(f"{what} is not valid. {faults}", fields)
 
 
-def adapter(annotation: Any) -> TypeAdapter[Any]:
+def adapter(annotation: Any) -> "pydantic.TypeAdapter[Any]":
     # Unions that differ only in order are equal, but do not validate alike.
     return _adapter(annotation, repr(annotation))
 
 
 @lru_cache(maxsize=512)
-def _adapter(annotation: Any, spelling: str) -> TypeAdapter[Any]:
+def _adapter(annotation: Any, spelling: str) -> "pydantic.TypeAdapter[Any]":
     try:
-        return TypeAdapter(annotation)
-    except PydanticUserError:
+        return pydantic.TypeAdapter(annotation)
+    except pydantic.PydanticUserError:
         raise InvalidInput(
             f"{spelling} cannot be stored as JSON. Use a pydantic model, a dataclass or JSON types."
         ) from None

@@ -41,6 +41,11 @@ def waiters(kit: Kit, token: Item, limit: int | None = None, ahead: Item | None 
         sent = None
         if ahead and (ahead["pk"], ahead.get("wait")) == (run_id, number):
             run, sent = together(raise_mark, lambda: resume(kit, ahead))[0], ahead["task"]
+        elif limit is None and len(token["waiters"]) == 1:
+            # The stream mostly finds the mark raised, and a failed write costs ten reads.
+            run = kit.table.get(run_key(run_id)) or {}
+            if run.get("woken", number) < number:
+                run = raise_mark()
         else:
             run = raise_mark()
         # Sent even if the mark was raised before: whoever raised it may have died before sending.
