@@ -116,7 +116,7 @@ class _Doctor:
         signed = list(kit.manifest(endpoints.SECTION).items())
         own = [id for id, _ in signed]
         own += [f"{id}-verify-token" for id, each in signed if _takes_verify_token(each["source"])]
-        tokens = [s for each in kit.manifest("channels").values() for s in each["secrets"]]
+        tokens = [s for each in kit.manifest("channels").values() for s in each.get("secrets", ())]
         # An endpoint reads its secret through an item, which a parameter set by hand lacks.
         stored = kit.table.get_many(map(secrets.key, own))
         missing = [
