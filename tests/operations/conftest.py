@@ -1,6 +1,9 @@
 import json
 import logging
+from dataclasses import replace
 
+import botocore.loaders
+import botocore.session
 import pytest
 
 from support.operations import build_app
@@ -8,6 +11,17 @@ from support.webhooks import SECRET
 from waitpoint._core import telemetry
 from waitpoint_functions.entry import JsonLines
 from waitpoint_local import Sandbox
+from waitpoint_local.services import streams
+
+_MODELS = botocore.loaders.create_loader()
+
+
+@pytest.fixture(autouse=True)
+def _quick(monkeypatch):
+    """Commands read AWS's service models once, and a failing batch is given up on sooner."""
+    monkeypatch.setattr(botocore.session, "create_loader", lambda search_path: _MODELS)
+    impatient = [replace(trigger, retries=2) for trigger in streams.STREAM_TRIGGERS]
+    monkeypatch.setattr(streams, "STREAM_TRIGGERS", impatient)
 
 
 @pytest.fixture

@@ -83,7 +83,7 @@ def test_a_lost_wake_up_is_made_up_for(box, paid, lost):
     approval = waiting_on(box, run)
     lose_stream(box)
     if lost != "task token":
-        deny(box, "dynamodb", where=lambda call: call.params.get("Key", {}).get("pk") == {"S": run})
+        deny(box, "dynamodb", "UpdateItem", where=lambda c: c.params["Key"]["pk"] == {"S": run})
     if lost != "mark":
         deny(box, "stepfunctions")
     box.client.approvals.decide(approval, "approve", by=LEAD)

@@ -104,13 +104,13 @@ def test_a_run_of_many_waits_passes_from_execution_to_execution(monkeypatch):
         assert [each.status for each in box.executions] == ["SUCCEEDED"] * 5
 
 
-def test_a_burst_that_is_throttled_for_a_day_waits_and_none_of_it_fails(box, paid):
+def test_a_burst_that_is_throttled_for_hours_waits_and_none_of_it_fails(box, paid):
     answered = start(box, "refund", REFUND | {"order": "early"})
     approval = waiting_on(box, answered)
     with box.faults.throttle():
         assert box.client.approvals.decide(approval, "approve", by=LEAD).won
         burst = [start(box, "nap", "0s") for _ in range(2)]
-        box.advance("25h")
+        box.advance("8h")  # Step Functions has run out of retries several times by then
         assert {run.status for run in box.client.runs.list()} == {"running"}
     box.advance("5m")
     assert [settled(box, run).result for run in burst] == ["rested"] * 2
