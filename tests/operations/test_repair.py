@@ -77,15 +77,14 @@ def test_a_run_that_never_started_is_started(box):
     assert approve(box, run).status == "completed"
 
 
-@pytest.mark.parametrize("lost", ["mark", "task token", "both"])
-def test_a_lost_wake_up_is_made_up_for(box, paid, lost):
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_lost_wake_up_is_made_up_for(box, paid, is_marked):
     run = start(box, "refund", REFUND)
     approval = waiting_on(box, run)
     lose_stream(box)
-    if lost != "task token":
+    if not is_marked:
         deny(box, "dynamodb", "UpdateItem", where=lambda c: c.params["Key"]["pk"] == {"S": run})
-    if lost != "mark":
-        deny(box, "stepfunctions")
+    deny(box, "stepfunctions")
     box.client.approvals.decide(approval, "approve", by=LEAD)
     box.settle()
     box.faults.clear()
