@@ -113,6 +113,6 @@ class Asking(Stepping):
     def _read_foreign(self, ending: Record) -> Any:
         if ending["kind"] != "approval":
             return super()._read_foreign(ending)
-        details = values.rebuild(self._unpack(ending.get("output", ending["details"])), "details")
+        details = values.rebuild(self._unpack(ending.get("output") or ending["details"]), "details")
         options = json.loads(self._unpack(ending.get("options", "[]")))
         return views.decision(ending, details, [option["value"] for option in options])
