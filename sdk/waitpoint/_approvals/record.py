@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from waitpoint._approvals import trail, views
 from waitpoint._core import ids
+from waitpoint._core.aws import each
 from waitpoint._core.clock import to_datetime
 from waitpoint._kit import Kit
 from waitpoint._store import Item
@@ -59,7 +60,14 @@ def search(
 ) -> Iterator[AuditEntry]:
     """Entries across approvals, oldest first, by these people if any are named."""
     read = lru_cache(maxsize=256)(lambda approval_id: of(kit, approval_id))
-    for at, moments in groupby(trail.moments(kit, names, since, until), key=lambda each: each[0]):
+
+    def read_ahead(moments: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+        while page := list(islice(moments, 16)):
+            each(read, {approval_id for _, approval_id in page})
+            yield from page
+
+    found = read_ahead(trail.moments(kit, names, since, until))
+    for at, moments in groupby(found, key=lambda moment: moment[0]):
         for approval_id in sorted({approval_id for _, approval_id in moments}):
             for entry in read(approval_id):
                 if entry.at == to_datetime(at) and (names is None or entry.is_by(names)):
