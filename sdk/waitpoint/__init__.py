@@ -1,7 +1,6 @@
 """Stop, ask a person, and carry on."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from waitpoint import sources as sources
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from waitpoint._tokens.views import Token as Token
     from waitpoint._webhooks.delivery import Delivery as Delivery
 
+from waitpoint._core.loading import exports
 from waitpoint.errors import Conflict as Conflict
 from waitpoint.errors import DoNotRetry as DoNotRetry
 from waitpoint.errors import InvalidInput as InvalidInput
@@ -35,33 +35,21 @@ from waitpoint.errors import Unavailable as Unavailable
 from waitpoint.errors import WaitpointError as WaitpointError
 
 # Loaded on first use, so that each Lambda function imports only the parts that it runs.
-_HOMES = {
-    "App": "_app",
-    "Approval": "_approvals.views",
-    "AuditEntry": "_approvals.record",
-    "Client": "_client",
-    "Decision": "_approvals.views",
-    "Delivery": "_webhooks.delivery",
-    "Option": "_approvals.options",
-    "Result": "_tokens.views",
-    "Run": "_run",
-    "RunInfo": "_runs.api",
-    "Tier": "_approvals.agenda",
-    "Token": "_tokens.views",
-    "idempotency_key": "_runs.options",
-    "secret": "_secrets",
-    "step": "_runs.options",
-}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name == "sources":
-            return import_module("waitpoint.sources")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'waitpoint' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"waitpoint.{_HOMES[name]}"), name)
-        return globals()[name]
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES, "sources"})
+    __getattr__, __dir__ = exports(
+        __name__,
+        {
+            "_app": "App",
+            "_approvals.agenda": "Tier",
+            "_approvals.options": "Option",
+            "_approvals.record": "AuditEntry",
+            "_approvals.views": "Approval Decision",
+            "_client": "Client",
+            "_run": "Run",
+            "_runs.api": "RunInfo",
+            "_runs.options": "idempotency_key step",
+            "_secrets": "secret",
+            "_tokens.views": "Result Token",
+            "_webhooks.delivery": "Delivery",
+        },
+    )
