@@ -138,7 +138,7 @@ class _Search:
             problem = f"Its timer was due on {spell(due)}."
             return Stall("token", id, problem, "timer fired", partial(lifecycle.fresh, kit, token))
         changed = max([token["created"], *(entry["at"] for entry in token["log"])])
-        if changed > self.before or timers._name(id, due) in self._schedules:
+        if changed > self.before or timers.name_of(id, due) in self._schedules:
             return None
         if due <= kit.clock.now():  # its schedule has just fired, and deleted itself
             return None

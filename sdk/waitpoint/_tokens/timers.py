@@ -27,7 +27,7 @@ def schedule(kit: Kit, token_id: str, due: int) -> None:
         target["DeadLetterConfig"] = {"Arn": settings.timer_dead_letters}
     with ignoring("ConflictException"):
         kit.aws("scheduler").create_schedule(
-            Name=_name(token_id, due),
+            Name=name_of(token_id, due),
             GroupName=settings.schedule_group,
             ClientToken=ids.digest(token_id, due, at),
             ScheduleExpression=f"at({to_datetime(at):%Y-%m-%dT%H:%M:%S})",
@@ -42,7 +42,7 @@ def unschedule(kit: Kit, token_id: str, due: int) -> None:
     if due > kit.clock.now():  # one that has fired deletes itself
         with ignoring("ResourceNotFoundException"):
             kit.aws("scheduler").delete_schedule(
-                Name=_name(token_id, due), GroupName=kit.settings.schedule_group
+                Name=name_of(token_id, due), GroupName=kit.settings.schedule_group
             )
 
 
@@ -53,5 +53,5 @@ def fire(kit: Kit, token_id: str, due: int) -> None:
         raise Unavailable(f"The timer of {token_id} fired before this machine's clock was due.")
 
 
-def _name(token_id: str, due: int) -> str:
+def name_of(token_id: str, due: int) -> str:
     return f"{token_id}-{due}"

@@ -7,6 +7,8 @@ stores a task token only while the mark is lower, so one side or the other alway
 
 from contextlib import suppress
 
+from botocore.exceptions import ClientError
+
 from waitpoint._core.aws import each, ignoring, together
 from waitpoint._kit import Kit
 from waitpoint._store import Below, Fewer, Item, Key
@@ -64,7 +66,7 @@ def marks(token: Item) -> list[tuple[str, int]]:
 
 def read_ahead(kit: Kit, token: Item) -> Item | None:
     """The run that a token will wake. Reading it beside the answer's write saves a round trip."""
-    with suppress(Unavailable):
+    with suppress(Unavailable, ClientError):  # the answer stands whatever becomes of this
         return kit.table.get(run_key(marks(token)[0][0]))
     return None
 
