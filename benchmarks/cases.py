@@ -102,7 +102,7 @@ for kind, more in {
     )
 reading("Inbox", "items", LISTED, inbox, HTTP=lambda w, me: w.http("GET", "/inbox", headers=me))
 for title, words in {
-    "Export the record": ("audit", "export", "--format", "csv"),
+    "Export the record": ("audit", "export", "--output", "record.csv"),
     "Doctor": ("doctor",),
     "Repair": ("repair", "--dry-run"),
 }.items():

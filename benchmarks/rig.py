@@ -27,8 +27,8 @@ from waitpoint_local import Sandbox
 from waitpoint_local.calls import Call
 from waitpoint_local.services.functions import Outcome
 
-HERE = Path(__file__).parent
-_UNZIPPED = TemporaryDirectory(prefix="waitpoint-bench-")
+HERE = Path(__file__).resolve().parent
+_SCRATCH = TemporaryDirectory(prefix="waitpoint-bench-")
 
 
 @cache
@@ -37,7 +37,7 @@ def unzipped(extras: tuple[str, ...] = (), source: str | None = None) -> Path:
     target = bundling.Target("x86_64" if platform.machine() == "x86_64" else "arm64")
     project = bundling.Project(HERE / source, "app:app") if source else None
     bundle = bundling.build(target, extras, project)
-    folder = Path(_UNZIPPED.name, bundle.digest)
+    folder = Path(_SCRATCH.name, bundle.digest)
     with ZipFile(bundle.path) as archive:
         archive.extractall(folder)
     return folder
@@ -60,7 +60,12 @@ class Process:
     def __init__(self, paths: Sequence[Path | str], environment: dict[str, str]) -> None:
         command = [sys.executable, "-I", "-S", HERE / "child.py", *paths]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            cwd=_SCRATCH.name,
+            text=True,
         )
 
     def order(self, do: str, *arguments: Any, skipped: int = 0, trace: bool = False) -> Any:
