@@ -6,17 +6,22 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from math import ceil
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import aws_cdk
 import flows
 from report import Target, table
-from rig import Invocation, Rig, in_sequence
+from rig import HERE, Invocation, Rig, in_sequence
 from subject.app import APPROVER, app
 
 from waitpoint._layout import STREAM_TRIGGERS
 from waitpoint._store import shape
+from waitpoint_cdk import Waitpoint
 from waitpoint_local.calls import Call
 from waitpoint_local.services.functions import Outcome
+
+_STORED = "Table bytes, for a month"
 
 # Dollars for a million of each. A GB is 2**30 bytes.
 PRICES = {
@@ -24,7 +29,7 @@ PRICES = {
     "Table writes": 0.625,
     "Index writes": 0.625,
     "Table reads": 0.125,
-    "Table bytes, for a month": (0.25 + 0.20) * 1e6 / 2**30,  # with point-in-time recovery
+    _STORED: (0.25 + 0.20) * 1e6 / 2**30,  # with point-in-time recovery
     "Lambda requests": 0.20,
     "Lambda GB-seconds": 13.3334,
     "HTTP API requests": 1.0,
@@ -82,7 +87,7 @@ def _units(size: int, unit: int) -> int:
 
 
 def of_write(old: Image | None, new: Image | None, ttl: bool) -> Usage:
-    used = Usage({"Table bytes, for a month": _stored(new) - _stored(old)})
+    used = Usage({_STORED: _stored(new) - _stored(old)})
     if not ttl:  # expiry is free
         used["Table writes"] = _units(max(size(old), size(new)), 1024)
         for index in shape.INDEXES:
@@ -157,19 +162,23 @@ class Meter(Rig):
 
     def usage(self, flow: Callable[[Rig], None]) -> Usage:
         """One flow from its start until retention has removed what it may."""
-        self._writes, self._unarchived = [], []
-        first, transitions = len(self.log), self.transitions
+        self._unarchived = []
+        used = self._tally(partial(flow, self))
+        tidying = self._tally(partial(self.advance, "31d"))
+        del tidying[_STORED]  # what it frees has been kept for a month
+        used.update({**tidying, "Tidying": dollars(tidying)})
+        used.update(self._archiving())
+        return used
+
+    def _tally(self, work: Callable[[], None]) -> Usage:
+        self._writes, first, transitions = [], len(self.log), self.transitions
         with self.watch() as invocations:
-            flow(self)
+            work()
             self.settle()
-            kept = _total(self._writes)["Table bytes, for a month"]
-            self.advance("31d")
         # "client" is this script, which looks at how the flow is going.
         calls = [call for call in self.log[first:] if call.function != "client"]
         used = _total([*self._writes, *map(of_call, calls), *map(self._billed, invocations)])
-        used["Table bytes, for a month"] = kept
         used["State transitions"] = self.transitions - transitions
-        used.update(self._archiving())
         return used
 
     def _archiving(self) -> dict[str, float]:
@@ -221,13 +230,6 @@ def in_a_run(details: Any, rig: Rig, *, steps: int = 1) -> None:
 
 def synthesised() -> list[dict[str, Any]]:
     """The resources of a kit with an app and the default options."""
-    from tempfile import TemporaryDirectory
-
-    import aws_cdk
-    from rig import HERE
-
-    from waitpoint_cdk import Waitpoint
-
     with TemporaryDirectory() as folder:
         root = aws_cdk.App(outdir=folder)
         stack = aws_cdk.Stack(root, "Bench")
@@ -258,38 +260,38 @@ def measure(rounds: int) -> list[Target]:
             longer = usual(partial(in_a_run, details, steps=1 + further))
             bills[f"Step, {label}"] = {name: (longer[name] - run[name]) / further for name in run}
             run["Lambda GB-seconds"] += 2 * STEP_SECONDS * memory["worker"] / 1024
-        bills["Approval on its page, small"] = usual(
-            partial(from_a_handler, flows.SMALL, page=True)
-        )
+        bills["Approval on its page"] = usual(partial(from_a_handler, flows.SMALL, page=True))
 
     def cell(used: dict[str, float], name: str) -> str:
         amount = used.get(name, 0)
         cost = amount * PRICES[name]
         return f"{cost:.2f} ({float(f'{amount:.3g}'):,g})" if cost >= 0.005 else ""
 
-    names = sorted(bills)
+    names = sorted(bills, key=lambda name: name.partition(",")[0])
     rows = [[name, *(cell(bills[each], name) for each in names)] for name in PRICES]
     rows = [row for row in rows if any(row[1:])]
     rows.append(["**Total**", *(f"**{dollars(bills[each]):.2f}**" for each in names)])
-    rows.append(["Logs, on top", *(f"{bills[n]['Log bytes'] * LOG_BYTE:.2f}" for n in names)])
+    rows.append(["Of that, tidying after 30 days", *(f"{bills[n]['Tidying']:z.2f}" for n in names)])
+    rows.append(["Logs, on top", *(f"{bills[n]['Log bytes'] * LOG_BYTE:z.2f}" for n in names)])
     table("Dollars for a million (and the units for one)", ["", *names], rows)
 
     counts = Counter(resource["Type"] for resource in resources)
     idle = [(kind, counts[kind], counts[kind] * price) for kind, price in MONTHLY.items()]
-    # Lambda long-polls an idle queue: five pollers at most, each asking every 20 seconds.
+    # Lambda long-polls an idle queue. Assumed: five pollers, each asking every 20 seconds.
     polls = 5 * 30 * 86400 // 20
     idle.append(("Polls of the empty queue", polls, polls * 0.40 / 1e6))
     rows = [[kind, f"{count:,}", f"{cost:.2f}"] for kind, count, cost in idle]
     rows.append(["**Total**", "", f"**{sum(cost for *_, cost in idle):.2f}**"])
     table("An idle month", ["Resource", "Count", "Dollars"], rows)
 
-    def target(what: str, kind: str, limit: int) -> Target:
-        small, large = (dollars(bills[f"{kind}, {label}"]) for label in ("small", "1 KB"))
-        found = f"${small:.2f}; ${large:.2f} with 1 KB values"
-        return Target(f"A million {what}", found, f"at most ${limit}", max(small, large) <= limit)
-
+    limits = (
+        ("approvals from a handler", "Approval", 18),
+        ("one-approval runs", "Run", 225),
+        ("further steps", "Step", 2),
+    )
     return [
-        target("approvals from a handler", "Approval", 18),
-        target("one-approval runs", "Run", 225),
-        target("further steps", "Step", 2),
+        Target(f"A million {what}, {label}", f"${cost:.2f}", f"at most ${limit}", cost <= limit)
+        for what, kind, limit in limits
+        for label in ("small", "1 KB")
+        for cost in [dollars(bills[f"{kind}, {label}"])]
     ]
