@@ -88,6 +88,8 @@ def build(
 
         def zip_all(path: Path) -> None:
             shutil.copyfile(_cached(base, zip_libraries), path)
+            if not layer:
+                _precompile_templates(own)
             _add(path, own, prefix)
 
         return Bundle(_cached(whole, zip_all), whole)
@@ -103,6 +105,13 @@ def _own_files(project: Project | None, layer: bool) -> dict[str, Path]:
     _refuse_clashes(theirs, kit)
     _refuse_excess({name: path.stat().st_size for name, path in theirs.items()})
     return kit | theirs
+
+
+def _precompile_templates(folder: Path) -> None:
+    """The constructs do not import the functions, so the bundle's own copy is asked to."""
+    script = "from waitpoint_functions.pages.render import precompile; precompile()"
+    only_here = {**os.environ, "PYTHONPATH": str(folder)}
+    subprocess.run([sys.executable, "-P", "-B", "-c", script], env=only_here, check=True)
 
 
 def _copy(files: Mapping[str, Path], folder: Path) -> None:
