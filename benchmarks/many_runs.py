@@ -124,7 +124,7 @@ def measure(aws: ministack.Ministack, count: int, width: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=10_000, help="runs")
-    parser.add_argument("--width", type=int, default=8, help="runs answered at a time")
+    parser.add_argument("--width", type=int, default=4, help="runs answered at a time")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ministack.running(Path(folder)) as aws:
         sys.exit(not measure(aws, given.count, given.width))
