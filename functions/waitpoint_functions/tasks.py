@@ -3,14 +3,13 @@
 A link item leads from an execution to each of its open approvals, for when it is stopped.
 """
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pydantic_core
 from botocore.exceptions import ClientError
 
-from waitpoint._approvals import questions, views
+from waitpoint._approvals import views
 from waitpoint._approvals.agenda import Tier
-from waitpoint._approvals.questions import Question, Terms
 from waitpoint._core import ids, telemetry
 from waitpoint._core.aws import each, error_code
 from waitpoint._core.clock import DAY, SECOND
@@ -20,6 +19,9 @@ from waitpoint._store import ABSENT, Item, Key
 from waitpoint._tokens import lifecycle, notes
 from waitpoint.errors import InvalidInput, NotConfigured
 from waitpoint_functions.entry import Context, Event, entry
+
+if TYPE_CHECKING:
+    from waitpoint._approvals.questions import Question
 
 _MAX_OUTPUT_BYTES = 256 * 1024
 _MAX_CAUSE = 32_768
@@ -37,6 +39,9 @@ def handle(kit: Kit, event: Event, context: Context) -> None:
 
 
 def _ask(kit: Kit, token: str, execution: str, request: dict[str, Any]) -> None:
+    # Imported here: the relay loads this module for every approval, and needs no pydantic.
+    from waitpoint._approvals import questions
+
     # Each try of a task has its own token, so an invocation that is repeated asks once.
     approval_id = ids.derive("apr", "task", token)
     who = {"via": "state_machine", "identity": execution}
@@ -62,7 +67,9 @@ def _question(
     schema: Any = None,
     options: Any = None,
     **terms: Any,
-) -> Question:
+) -> "Question":
+    from waitpoint._approvals.questions import Question, Terms
+
     tiers = ids.several(terms.get("escalate"))
     terms["escalate"] = [_tier(each) if isinstance(each, dict) else each for each in tiers]
     # A template holds no None, so no timeout at all arrives as False.

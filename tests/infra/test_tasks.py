@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from support import roles
 from waitpoint_local import Sandbox
 from waitpoint_local.services.functions import function_arn
 
@@ -26,7 +25,6 @@ TASK = {
 def box():
     with Sandbox() as box:
         yield box
-        assert roles.denied(call for call in box.log if call.function in ("tasks", "relay")) == []
 
 
 def start(box, **changes):

@@ -133,7 +133,9 @@ def calls_are_allowed(monkeypatch):
     calls, dispatch = [], Dispatcher.__call__
 
     def watch(dispatcher, call):
-        if call.function in policies() and call.function != "client":
+        # Only a state machine of the user's own invokes the tasks function, with its own role.
+        theirs = call.function == "client" or "sandbox-tasks" in call.path
+        if call.function in policies() and not theirs:
             calls.append(call)
         return dispatch(dispatcher, call)
 
