@@ -6,7 +6,15 @@ from uuid import uuid4
 
 import pytest
 from pydantic import AfterValidator, BaseModel, Field
-from pydantic_ai import Agent, ApprovalRequired, BinaryContent, RunContext, Tool, ToolReturn
+from pydantic_ai import (
+    Agent,
+    ApprovalRequired,
+    BinaryContent,
+    CallDeferred,
+    RunContext,
+    Tool,
+    ToolReturn,
+)
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import ExternalToolset
@@ -206,3 +214,40 @@ def test_a_gated_call_beside_the_final_output_never_runs_unasked(desk, strategy)
     for approval in desk.pending:
         desk.decide("reject", approval)
     assert (desk.reply, desk.refunds) == ('{"urgent": true}', [])
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_tool_that_starts_a_job_and_defers_its_result_runs_once(desk, marked):
+    def refund(order: str, amount: int) -> str:
+        desk.ran.append(("refund", amount))
+        raise CallDeferred
+
+    agent, _ = agent_of(calls_then_report(REFUND), Tool(refund, requires_approval=marked))
+    desk.serve(PydanticAI(agent))
+    desk.say()
+    if marked:
+        desk.decide("approve")
+    desk.decide("approve", edits={"answer": "It went through"})
+    assert (desk.refunds, desk.reply) == ([100], "It went through")
+
+
+def test_an_approver_cannot_edit_a_call_into_their_own_request(desk, loop):
+    call = ("refund", {"order": "bob@example.com", "amount": 100})
+    gate = Gate(approvers="group:finance", requested_by=lambda call: call["order"])
+    desk.serve(loop(calls_then_report(call)), gates={"refund": gate})
+    desk.say()
+    desk.decide("approve", edits={"order": LEAD})
+    assert (desk.refunds, desk.pending[0].requested_by) == ([], LEAD)
+    desk.decide("approve", by="cfo@example.com")
+    assert desk.refunds == [100]
+
+
+def test_not_a_number_does_not_slip_under_a_limit(desk):
+    def refund(amount: float) -> str:
+        desk.ran.append(("refund", amount))
+        return "ok"
+
+    agent, _ = agent_of(calls_then_report(("refund", {"amount": "nan"})), refund)
+    desk.serve(PydanticAI(agent), gates={"refund": Gate(when=lambda call: call["amount"] > 500)})
+    desk.say()
+    assert (desk.refunds, "not valid" in desk.reply) == ([], True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from support import frameworks
-from support.agents import REFUND, calls_then_report
+from support.agents import LOOKUP, REFUND, calls_then_report
 from support.frameworks import Cold, Spec
 from waitpoint import InvalidInput
 from waitpoint.agents import Gate, _turn
@@ -125,3 +125,45 @@ def test_a_reply_is_seen_as_it_streams_and_a_stop_cuts_it_off(desk, monkeypatch)
     desk.say()
     assert (desk.reply, desk.conversation.messages[-1].status) == ("12345678abcdefgh", "stopped")
     assert desk.box.errors == []
+
+
+def test_agent_framework_asks_a_person_when_another_middleware_wants_approval(desk):
+    import agent_framework as ms
+
+    class Policy(ms.FunctionMiddleware):
+        async def process(self, context, call_next):
+            known, name = context.metadata, context.function.name
+            if name == "lookup" or "approval_response" in known:
+                return await call_next()
+            id, given = known["function_call_occurrence_id"], dict(context.arguments)
+            call = ms.Content.from_function_call(known["call_id"], name, arguments=given, id=id)
+            context.result = ms.Content.from_function_approval_request(id, call)
+            raise ms.MiddlewareTermination
+
+    spec = Spec(calls_then_report(LOOKUP, REFUND), desk.tools)
+    desk.serve(frameworks.agent_framework(spec, middleware=[Policy()]))
+    for decision, refunds in (("reject", []), ("approve", [100])):
+        desk.say()
+        assert desk.refunds == []
+        desk.decide(decision)
+        assert desk.refunds == refunds
+    assert desk.reply == "shipped | refunded 100"
+
+
+@pytest.mark.parametrize("name", ["strands", "openai_agents", "agent_framework"])
+def test_a_tool_whose_error_went_to_the_model_is_not_run_again_after_a_crash(desk, name):
+    def refund(order: str, amount: int) -> str:
+        """Refund an order."""
+        desk.ran.append(("refund", amount))
+        raise TimeoutError("The bank did not confirm")
+
+    def script(seen):
+        if seen.results:
+            crashes.append(desk.box.faults.crash("dynamodb", function="worker", times=not crashes))
+        return "Sorry." if seen.results else [REFUND]
+
+    crashes = []
+    desk.serve(getattr(frameworks, name)(Spec(script, [refund], ("refund",))))
+    desk.say()
+    desk.decide("approve")
+    assert (crashes[0].hits, desk.refunds, desk.reply) == (1, [100], "Sorry.")

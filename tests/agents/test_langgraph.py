@@ -2,6 +2,8 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
@@ -10,6 +12,8 @@ from support.agents import LOOKUP, REFUND, calls_then_report
 from support.frameworks import Spec, langchain_model
 from waitpoint.agents import Gate
 from waitpoint.agents.langgraph import LangGraph
+
+CFO = "cfo@example.com"
 
 
 class State(TypedDict):
@@ -118,3 +122,33 @@ def test_a_model_inside_the_graph_is_not_heard_and_a_stop_ends_it_between_nodes(
     assert desk.reply == "Hi."
     desk.say("stop")
     assert desk.ran == ["speak"]
+
+
+@pytest.mark.parametrize("mode", [{}, {"interrupt_mode": "per_call"}], ids=["batch", "per_call"])
+def test_an_agent_inside_a_tool_is_asked_about_though_the_outer_one_has_that_tool_too(desk, mode):
+    def reviewed(script, *tools):
+        middleware = [HumanInTheLoopMiddleware({"refund": True}, **mode)]
+        model = langchain_model(Spec(script))
+        return create_agent(model, [*desk.tools, *tools], middleware=middleware)
+
+    inner = reviewed(calls_then_report(REFUND))
+
+    def billing(input: str) -> str:
+        """Ask billing."""
+        return inner.invoke({"messages": [("user", input)]})["messages"][-1].text
+
+    own = ("refund", {"order": "B2", "amount": 7})
+    script = lambda seen: [[own], [("billing", {"input": "go"})], *seen.results[1:]][  # noqa: E731
+        len(seen.results)
+    ]
+    desk.serve(LangGraph(reviewed(script, billing)), gates={"refund": Gate(approvers=CFO)})
+    for decision, told in (("reject", "Too much"), ("approve", "refunded 100")):
+        desk.ran.clear()
+        desk.say()
+        assert desk.pending[0].details["currency"] == "EUR"  # Its own call has final arguments.
+        desk.decide("approve", by=CFO)
+        (asked,) = desk.pending
+        assert (desk.refunds, asked.details, asked.to) == ([7], REFUND[1], [CFO])
+        desk.decide(decision, by=CFO, note="Too much")
+        assert told in desk.reply
+    assert desk.refunds == [7, 100]

@@ -258,7 +258,7 @@ def openai_agents(spec):
     return OpenAIAgents(openai_agent(spec))
 
 
-def agent_framework(spec):
+def agent_framework(spec, **options):
     import agent_framework as ms
 
     from waitpoint.agents.agent_framework import AgentFramework
@@ -285,7 +285,7 @@ def agent_framework(spec):
         ms.tool(f, approval_mode="always_require" if f.__name__ in spec.marked else "never_require")
         for f in spec.tools + helpers
     ]
-    return AgentFramework(ms.Agent(Scripted(), tools=tools, name="same"))
+    return AgentFramework(ms.Agent(Scripted(), tools=tools, name="same", **options))
 
 
 FRAMEWORKS = [pydantic_ai, strands, langgraph, openai_agents, agent_framework]

@@ -65,7 +65,7 @@ class Progress(Stored):
             elif request.asks is not None:
                 part.state, part.result = "done", as_text(answer.value)
             elif request.tool == INTERRUPT:
-                part.state, part.result, part.arguments = "done", "Approved.", answer.details
+                part.state, part.result, part.arguments = "done", _wording.APPROVED, answer.details
             else:
                 part.state, part.arguments = "approved", answer.details
         self.refusals += sorted(refused)

@@ -153,7 +153,7 @@ def _close(part: Part, status: str) -> None:
     if isinstance(part, TextPart):
         part.done = True
     elif part.state == "approved" and status == "completed":
-        part.state, part.result = "done", "Approved."
+        part.state, part.result = "done", _wording.APPROVED
     elif part.state == "running":
         part.state, part.result = "failed", _wording.CUT_SHORT
     elif part.state in ("waiting", "approved"):

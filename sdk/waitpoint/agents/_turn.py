@@ -5,6 +5,7 @@ with the arguments that were approved.
 """
 
 import asyncio
+import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
@@ -153,7 +154,7 @@ class Turn:
         key = self._key(call.id)
         given, arguments = self._rule(key, call)
         decided = self.progress.decided.get(key)
-        if decided and call.asks is not None:
+        if decided and decided.request.asks is not None:
             return Result(decided.answer.value, answered=True)
         part = self._part(key, call.tool, arguments)
         fresh = False
@@ -213,6 +214,13 @@ class Turn:
         """The answer to a call that was held."""
         decided = self.progress.decided.get(self._key(call_id))
         return decided.answer if decided else None
+
+    def release(self, call_id: str) -> bool:
+        """Whether a held call was approved, for one that the framework will run out of sight."""
+        if approved := bool(self.answer(call_id)):
+            part = self.progress.call(self._key(call_id))
+            part.state, part.result = "done", _wording.APPROVED
+        return approved
 
     def refusal(self, call_id: str) -> str | None:
         """What to tell the model, if that answer was not a yes."""
@@ -301,6 +309,8 @@ class Turn:
         given = decided.given if decided else call.arguments
         try:
             arguments = call.final(given)
+            # NaN is above no limit, so it would slip past a gate's condition.
+            json.dumps(to_json(arguments), allow_nan=False)
         except ValueError as error:
             self.drop(call.id, _wording.invalid(error))
             raise Refused(_wording.invalid(error)) from None
@@ -317,13 +327,19 @@ class Turn:
         raise Held
 
     def _covers(self, decided: Decided, call: Call, arguments: Arguments) -> bool:
-        if not decided.is_for(call.tool, arguments):
+        # An approved tool may go on to ask a question, which that approval does not answer.
+        asks_now = call.asks is not None and decided.request.asks is None
+        if asks_now or not decided.is_for(call.tool, arguments):
             return False
         if not decided.edits or not self._policy.holds(call, arguments):
             return True
         # An edit must not carry a call past what its approvers may allow.
         asked, terms = decided.request, self._policy.request(call, arguments, arguments)
-        return set(asked.to) <= set(terms.to) and terms.quorum <= asked.quorum
+        return (
+            set(asked.to) <= set(terms.to)
+            and terms.quorum <= asked.quorum
+            and terms.terms["requested_by"] in (None, asked.terms["requested_by"])
+        )
 
     def _count_repeat(self, key: str, call: Call) -> None:
         repeats = self.progress.repeats

@@ -11,6 +11,7 @@ REPEATED = (
     "A person has already refused this call, so it did not run and nobody was asked again. "
     + _DO_NOT_REPEAT
 )
+APPROVED = "Approved."
 CHANGED = "The arguments changed after a person approved them, so the call did not run."
 SKIPPED = "The agent gave its final answer first, so this call did not run."
 CUT_SHORT = "The turn ended while this call was running. It may or may not have taken effect."

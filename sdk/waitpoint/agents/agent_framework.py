@@ -4,13 +4,23 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 import agent_framework as ms
+from agent_framework._tools import _FunctionArgumentsChangedAfterApproval
 
+from waitpoint.agents import _wording
 from waitpoint.agents._adapter import Adapter, Reply
 from waitpoint.agents._gates import Arguments, Call, answer_schema, validated_by
 from waitpoint.agents._messages import Message, as_text, to_json
 from waitpoint.agents._turn import Held, Refused, Turn
 
 Next = Callable[[], Awaitable[None]]
+
+# The framework steers with these. Any other error of a tool's goes to the model as its result.
+_SIGNALS = (
+    ms.MiddlewareTermination,
+    ms.MiddlewareFailure,
+    ms.UserInputRequiredException,
+    _FunctionArgumentsChangedAfterApproval,
+)
 
 
 class AgentFramework(Adapter):
@@ -32,16 +42,23 @@ class AgentFramework(Adapter):
         session = (
             ms.AgentSession.from_dict(state["session"]) if state else self._agent.create_session()
         )
-        return await self._run(turn, session, [item for m in messages for item in _native(m)])
+        said = [item for message in messages for item in _native(message)]
+        return await self._run(turn, session, said, [])
 
     async def resume(self, turn: Turn, state: Any) -> Reply:
         requests = [ms.Content.from_dict(request) for request in state["requests"]]
         session = ms.AgentSession.from_dict(state["session"])
-        return await self._run(turn, session, [_responses(turn, requests)])
+        return await self._run(turn, session, [_responses(turn, requests)], state["marked"])
 
-    async def _run(self, turn: Turn, session: ms.AgentSession, messages: list[ms.Message]) -> Reply:
-        options = dict(self._options)
-        options["middleware"] = [*options.get("middleware", ()), _Model(turn), _Tool(turn)]
+    async def _run(
+        self,
+        turn: Turn,
+        session: ms.AgentSession,
+        messages: list[ms.Message],
+        marked: list[list[str]],
+    ) -> Reply:
+        options, gate = dict(self._options), _Tool(turn, marked)
+        options["middleware"] = [*options.get("middleware", ()), _Model(turn), gate]
         while True:
             response = await self._agent.run(messages, session=session, **options)
             requests = response.user_input_requests
@@ -51,6 +68,9 @@ class AgentFramework(Adapter):
                     asks = {"type": "string"} if request.type == "function_call" else None
                     arguments = dict(call.parse_arguments() or {})
                     turn.hold(Call(call.call_id or "", call.name or "tool", arguments, asks=asks))
+                elif (which := [call.call_id or "", call.name or ""]) not in gate.held:
+                    # We are about to say yes for a person, also to another middleware's request.
+                    marked.append(which)
             if not requests or turn.paused:
                 break
             # The framework has paused the whole batch on its own mark. Going on leads each call
@@ -58,7 +78,7 @@ class AgentFramework(Adapter):
             messages = [_responses(turn, requests)]
         state = {"session": session.to_dict(), "requests": [r.to_dict() for r in requests]}
         if requests:
-            return Reply(state)
+            return Reply(state | {"marked": marked})
         return Reply(state, response.messages[-1].text if response.messages else "", response.value)
 
 
@@ -78,9 +98,8 @@ def _responses(turn: Turn, requests: list[ms.Content]) -> ms.Message:
             contents.append(ms.Content.from_function_result(call_id, result=result))
         else:
             # The framework's own denial has no room for a reason, so the middleware gives ours.
-            contents.append(
-                request.to_function_approval_response(_is_local(request) or bool(answer))
-            )
+            approved = _is_local(request) or turn.release(call_id)
+            contents.append(request.to_function_approval_response(approved))
     return ms.Message("user", contents)
 
 
@@ -99,8 +118,12 @@ class _Model(ms.ChatMiddleware):
 
 
 class _Tool(ms.FunctionMiddleware):
-    def __init__(self, turn: Turn) -> None:
+    """`marked` and `held` know a call by its id and its tool."""
+
+    def __init__(self, turn: Turn, marked: list[list[str]]) -> None:
         self._turn = turn
+        self._marked = marked
+        self.held: list[list[str]] = []
 
     async def process(self, context: ms.FunctionInvocationContext, call_next: Next) -> None:
         tool, call_id = context.function, context.metadata["call_id"]
@@ -110,17 +133,28 @@ class _Tool(ms.FunctionMiddleware):
             tool.name,
             arguments,
             tool.parameters(),
-            marked=tool.approval_mode == "always_require",
+            marked=tool.approval_mode == "always_require" or [call_id, tool.name] in self._marked,
             asks=answer_schema(tool.func),
             # The framework has validated the arguments, and leaves defaults to the function.
             final=lambda _: arguments | _defaults(tool, arguments),
         )
 
+        raised: list[Exception] = []
+
         async def execute(_: Arguments) -> Any:
-            await call_next()
+            try:
+                await call_next()
+            except _SIGNALS:
+                raise
+            except Exception as error:
+                # The turn goes on past it, so it is stored, or a replay would run the tool again.
+                raised.append(error)
+                return {"error": str(error), "shown": _wording.failed(error)}
             return [content.to_dict() for content in tool.parse_result(context.result)]
 
         def text(stored: Any) -> str:
+            if isinstance(stored, dict):
+                return str(stored["shown"])
             return "".join(content.get("text", "") for content in stored)
 
         try:
@@ -128,6 +162,7 @@ class _Tool(ms.FunctionMiddleware):
         except Refused as refusal:
             context.result = str(refusal)
         except Held:
+            self.held.append([call_id, tool.name])
             occurrence = context.metadata.get("function_call_occurrence_id", call_id)
             held = ms.Content.from_function_call(
                 call_id, tool.name, arguments=arguments, id=occurrence
@@ -137,6 +172,9 @@ class _Tool(ms.FunctionMiddleware):
         else:
             if result.answered:
                 context.result = as_text(result.value)
+            elif isinstance(result.value, dict):
+                self._turn.drop(call_id, text(result.value))
+                raise raised[0] if raised else RuntimeError(result.value["error"])
             else:
                 context.result = [ms.Content.from_dict(content) for content in result.value]
 

@@ -19,13 +19,13 @@ from langgraph.types import Command, Interrupt
 from waitpoint.agents._adapter import Adapter, Reply
 from waitpoint.agents._gates import INTERRUPT, Arguments, Call, answer_schema, validated_by
 from waitpoint.agents._messages import Message, as_text, to_json
-from waitpoint.agents._turn import Context, Held, Refused, Turn, active
+from waitpoint.agents._turn import Context, Held, Refused, Turn, active, setting
 
 _THREAD = "waitpoint"
 _OURS = "waitpoint_tool_call"
 _TABLES = ("writes", "blobs", "transcripts", "transcript_entries")
 _SERDE = JsonPlusSerializer(allowed_msgpack_modules=True)
-_marks: ContextVar[dict[str, list[str]]] = ContextVar("waitpoint_marks")
+_saver: ContextVar["_Saver"] = ContextVar("waitpoint_saver")
 
 
 class LangGraph(Adapter):
@@ -63,8 +63,8 @@ class LangGraph(Adapter):
         self._prune = not any(
             isinstance(c, DeltaChannel) for g in graphs for c in g.channels.values()
         )
-        for node in nodes:
-            _wrap(node)
+        for each in graphs:
+            _wrap(each)
 
     def tools(self) -> Collection[str]:
         return {*self._tools, INTERRUPT}
@@ -85,6 +85,9 @@ class LangGraph(Adapter):
             # An answer that was taken before a crash would now go to the next `interrupt()`.
             if saved["open"].count(id) < state["open"].count(id):
                 continue
+            if isinstance(kind, dict):
+                values[id] = _reviewed(turn, id, kind)
+                continue
             answer = turn.answer(id)
             if kind == "question" and answer is not None and not answer:
                 turn.fail(f"asked a question that got no answer ({answer.outcome})")
@@ -93,7 +96,10 @@ class LangGraph(Adapter):
 
     async def _run(self, turn: Turn, state: Any, input: Any) -> Reply:
         saver = _Saver(turn, state, self._prune)
-        _marks.set(saver.marks)
+        with setting(_saver, saver):
+            return await self._drive(turn, saver, input)
+
+    async def _drive(self, turn: Turn, saver: "_Saver", input: Any) -> Reply:
         graph = self._graph.copy({"checkpointer": saver})
         config: Any = self._config | {
             "configurable": self._config.get("configurable", {}) | {"thread_id": _THREAD}
@@ -118,9 +124,7 @@ class LangGraph(Adapter):
                         turn.say(message.text, message.id)
                 elif isinstance(event[0], AIMessageChunk):
                     turn.stream(event[0].text, event[0].id)
-            passed = {
-                id: ok for id, item in pending.items() if (ok := self._mark(saver, item.value))
-            }
+            passed = {id: ok for id, item in pending.items() if (ok := _mark(saver, item))}
             if not passed:
                 break
             input = Command(resume=passed)
@@ -130,29 +134,54 @@ class LangGraph(Adapter):
         output = self._output(values)
         return Reply(saver.dump(finished=True), as_text(output), output)
 
-    def _mark(self, saver: "_Saver", value: Any) -> Any:
-        """Take LangChain's HumanInTheLoopMiddleware as a mark, and let it pass.
 
-        The tool node then holds each call, with its final arguments and an idempotency key.
-        """
-        if not isinstance(value, dict):
-            return None
-        approve = {"type": "approve"}
-        if value.get("type") == "tool_approval":
-            marks, passed = {value["name"]: ["approve"]}, approve
-        elif "action_requests" in value and "review_configs" in value:
-            marks = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
-            passed = {"decisions": [approve] * len(value["action_requests"])}  # type: ignore[dict-item]
+def _review(value: Any) -> list[tuple[str, Arguments, list[str]]]:
+    """What LangChain's HumanInTheLoopMiddleware asks about: tool, arguments, allowed decisions."""
+    calls = []
+    if isinstance(value, dict) and value.get("type") == "tool_approval":
+        calls = [(value["name"], value.get("args", {}), ["approve", "reject"])]
+    elif isinstance(value, dict) and "action_requests" in value and "review_configs" in value:
+        ways = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
+        calls = [(c["name"], c["args"], ways[c["name"]]) for c in value["action_requests"]]
+    return calls if all("approve" in ways for _, _, ways in calls) else []
+
+
+def _decisions(value: Any, each: list[dict[str, str]]) -> Any:
+    return each[0] if value.get("type") == "tool_approval" else {"decisions": each}
+
+
+def _mark(saver: "_Saver", item: Interrupt[Any]) -> Any:
+    """Take a review as a mark and let it pass, if a tool node of ours is sure to get its calls.
+
+    That node then holds each, with its final arguments and an idempotency key.
+    """
+    calls, guarded = _review(item.value), saver.guarded.get(item.id, ())
+    if not calls or not all(tool in guarded for tool, _, _ in calls):
+        return None
+    saver.marks.update({tool: ways for tool, _, ways in calls})
+    return _decisions(item.value, [{"type": "approve"}] * len(calls))
+
+
+def _reviewed(turn: Turn, id: str, value: Any) -> Any:
+    """People's answers to a review that could not pass, as the middleware reads them."""
+    each = []
+    for number, (tool, _, ways) in enumerate(_review(value)):
+        if turn.release(f"{id} {number}"):
+            each.append({"type": "approve"})
+        elif "reject" in ways:
+            each.append({"type": "reject", "message": turn.refusal(f"{id} {number}") or ""})
         else:
-            return None
-        if not all(name in self._tools and "approve" in ways for name, ways in marks.items()):
-            return None
-        saver.marks.update(marks)
-        return passed
+            turn.fail(f"got no approval for {tool!r}, and its middleware allows no rejection")
+    return _decisions(value, each)
 
 
-def _hold(turn: Turn, item: Interrupt[Any]) -> str:
+def _hold(turn: Turn, item: Interrupt[Any]) -> Any:
+    """Gives what `resume` must know of it: its kind, or a review itself."""
     value = to_json(item.value)
+    if calls := _review(value):
+        for number, (tool, arguments, _) in enumerate(calls):
+            turn.hold(Call(f"{item.id} {number}", tool, arguments, editable=False))
+        return value
     details = value if isinstance(value, dict) else {"question": value}
     asks = item.response_schema if isinstance(item.response_schema, dict) else None
     # The graph's own code decides what an edit means, so a Gate has to offer one.
@@ -168,6 +197,8 @@ class _Saver(InMemorySaver):
         self._turn = turn
         self._prune = prune
         self.marks: dict[str, list[str]] = dict(state["marks"]) if state else {}
+        #: By interrupt: the tools that come to the turn, in the graph that raised it.
+        self.guarded: dict[str, Collection[str]] = {}
         if state:
             tables = ormsgpack.unpackb(
                 b64decode(state["tables"]), option=ormsgpack.OPT_NON_STR_KEYS
@@ -214,11 +245,35 @@ class _Saver(InMemorySaver):
         return {"tables": b64encode(packed).decode(), "marks": dict(self.marks), "open": still}
 
 
-def _wrap(node: Any) -> None:
+def _wrap(graph: Any) -> None:
+    nodes = {name: node.bound for name, node in graph.nodes.items()}
+    tools = {t for n in nodes.values() if isinstance(n, ToolNode) for t in n.tools_by_name}
+    for name, node in nodes.items():
+        is_ours = isinstance(node, ToolNode) or name.endswith(".after_model")
+        if is_ours and "ainvoke" not in vars(node):
+            vars(node)["ainvoke"] = _watching(node.ainvoke, tools)
+            if isinstance(node, ToolNode):
+                _gate(node)
+
+
+def _watching(run: Callable[..., Any], tools: Collection[str]) -> Callable[..., Any]:
+    """Note `tools` for each interrupt that passes. The innermost watcher knows best."""
+
+    async def watched(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return await run(*args, **kwargs)
+        except GraphInterrupt as raised:
+            for item in raised.args[0] if active.get() and _saver.get(None) else ():
+                _saver.get().guarded.setdefault(item.id, tools)
+            raise
+
+    return watched
+
+
+def _gate(node: Any) -> None:
     """Go between a tool node's own middleware and its tools."""
-    if "_execute_tool_async" in vars(node):
-        return
-    run_async, run_sync = node._execute_tool_async, node._execute_tool_sync
+    # An agent that runs inside a tool has tools of its own, whatever their names.
+    run_async, run_sync = _watching(node._execute_tool_async, ()), node._execute_tool_sync
 
     async def gated(request: Any, *args: Any) -> Any:
         if (turn := active.get()) is None or request.tool is None:
@@ -237,7 +292,7 @@ async def _call_tool(turn: Turn, request: Any, run: Callable[[Any], Any]) -> Any
     use, tool = request.tool_call, request.tool
     task = request.runtime.config["configurable"]["checkpoint_ns"]
     schema = tool.tool_call_schema
-    ways = _marks.get().get(use["name"])
+    ways = _saver.get().marks.get(use["name"])
     call = Call(
         f"{task} {use['id']}",
         use["name"],

@@ -80,11 +80,12 @@ class OpenAIAgents(Adapter):
 
     async def _carry_on(self, turn: Turn, agent: Agent[Any], paused: RunState[Any, Any]) -> Reply:
         for number, item in enumerate(paused.get_interruptions()):
+            call_id = f"{number} {item.call_id}"
             # A wrapped tool asks the turn again before it runs, at whatever depth it is.
-            if not _is_wrapped(item) and (refusal := turn.refusal(f"{number} {item.call_id}")):
-                paused.reject(item, rejection_message=refusal)
-            else:
+            if _is_wrapped(item) or turn.release(call_id):
                 paused.approve(item)
+            else:
+                paused.reject(item, rejection_message=turn.refusal(call_id))
         return await self._run(turn, agent, paused)
 
     def _new_context(self, turn: Turn) -> Any:
