@@ -105,12 +105,8 @@ def measure(rounds: int) -> list[Target]:
             "at most 1.1",
             framework <= 1.1,
         ),
-        Target(
-            "The kit's part of a bundle, zipped",
-            f"{mb(bare)} MB; {mb(most)} MB with webhooks, OpenID and Slack",
-            "at most 35 MB",
-            most <= 35e6,
-        ),
+        Target("The kit's bundle, zipped", f"{mb(bare)} MB", "at most 35 MB", bare <= 35e6),
+        Target("The same with webhooks, OpenID, Slack", f"{mb(most)} MB", "the same", most <= 35e6),
         Target(
             "`waitpoint --help`",
             f"{ms(helps[0].cpu)} ms; imports {', '.join(sorted(loaded)) or 'none of them'}",

@@ -18,6 +18,8 @@ from rig import HERE, Rig, in_sequence
 from subject.app import app
 from uv import find_uv_bin
 
+from waitpoint._core import ids
+
 TOOLS = Path(os.environ.get("WAITPOINT_TEST_TOOLS") or HERE.parent / ".tools").resolve() / "peers"
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -77,10 +79,13 @@ def serving(command: list[Path | str]) -> Iterator[Callable[[int], Timings]]:
             yield flow
 
 
-def ours(rig: Rig, steps: int) -> Timings:
+def ours(rig: Rig, steps: int, *, in_bulk: bool = False) -> Timings:
+    """`in_bulk` writes the steps' records ahead of the run, which spares the emulator minutes."""
     began = time.perf_counter()
     with rig.watch() as invocations:
         run = rig.sdk("runs.start", "one_approval", {"details": flows.SMALL, "steps": steps})
+        if in_bulk:
+            rig.kit.table.put_many(_slot(rig, run, number) for number in range(steps))
         flows.approve_by_api(rig, flows.awaited(rig, run))
         next_step = flows.result(rig, run)
     worker = [each for each in invocations if each.name == "worker"][-1]
@@ -91,6 +96,12 @@ def ours(rig: Rig, steps: int) -> Timings:
         "wall": time.perf_counter() - began,
         "writes": sum(not call.operation.startswith(_READS) for call in calls),
     }
+
+
+def _slot(rig: Rig, run: str, number: int) -> dict[str, str]:
+    record = {"k": f"work#{number + 1}", "t": "step", "at": rig.clock.now(), "a": 1}
+    text = json.dumps(record | {"out": json.dumps(flows.SMALL)})
+    return {"pk": run, "sk": f"j#{number:08d}", "records": text, "made": ids.attempt()}
 
 
 def round_trips(rig: Rig) -> list[str]:
@@ -121,7 +132,7 @@ def measure(rounds: int) -> list[Target]:
 
         in_turns(1, 1)
         short, long = in_turns(1, 2 * rounds + 1), in_turns(1000, rounds)
-        longest = ours(rig, 10_000)["resume"]
+        longest = median(ours(rig, 10_000, in_bulk=True)["resume"] for _ in range(rounds))
         trips = round_trips(rig)
 
     table(

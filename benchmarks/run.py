@@ -20,7 +20,6 @@ def main() -> None:
         parser.error(f"name parts from {', '.join(PARTS)}, and at least one round")
     if sys.platform != "linux":
         parser.error("the functions run from their Lambda bundles, which need Linux")
-    os.environ["JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION"] = "1"
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
     targets = [
         target
