@@ -43,7 +43,7 @@ def pack_event(kit: Kit, id: str, event: Any, *, small: bool = False) -> Packed:
     if len(data) > _MAX_EVENT_BYTES:
         raise Refused("too_large", f"As JSON, the body is over {_MAX_EVENT_BYTES:,} bytes.")
     text = base64.b64encode(zlib.compress(data, 3)).decode()
-    return text if small else kit.blobs.pack(id, text)
+    return text if small else kit.blobs.pack(_owner(id), text)
 
 
 def create(kit: Kit, id: str, endpoint: str, fields: Item) -> Written:
@@ -112,4 +112,9 @@ def settled_by(kit: Kit, id: str, page: int | None = None) -> Iterator[Item]:
 def removed(kit: Kit, old: Item) -> None:
     """Delete an expired delivery's object, unless the same request has been stored again since."""
     if not isinstance(old["event"], str) and kit.table.get(key(old["pk"])) is None:
-        kit.blobs.delete_all(old["pk"])
+        kit.blobs.delete_all(_owner(old["pk"]))
+
+
+def _owner(id: str) -> str:
+    # With a slash the store writes no mark, which would be a third call before the acknowledgement.
+    return f"{id}/event"
