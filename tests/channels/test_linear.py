@@ -224,8 +224,8 @@ def test_details_of_any_length_are_shown_whole_and_as_text(world):
 
 def test_an_uploaded_image_reaches_the_model(world):
     linear = world.with_agent().linear
-    linear.files["shot"] = PNG
-    linear.assign(BOB, f"See ![shot]({linear.url}/shot) and [this]({world.slack.url}/files/x)")
+    linear.files["résumé"] = PNG
+    linear.assign(BOB, f"See ![shot]({linear.url}/résumé) and [this]({world.slack.url}/files/x)")
     assert world.spec.requests[0].all("file") == ["image/png"]
 
 
@@ -243,3 +243,22 @@ def test_an_agents_question_is_answered_on_either_surface(world):
     slack.submit("UBOB", answer="Rob")
     assert (linear.bodies(session, "response"), slack.replies(thread)) == (["Bobby"], ["Rob"])
     assert "Answered by <@UBOB>" in slack.cards[0].shown
+
+
+def test_naming_a_request_in_another_session_does_not_show_it_there(world):
+    linear = world.with_agent().linear
+    id = world.ask("Give a raise?", {"salary": "123456"}, **ON_ISSUE)
+    session = linear.assign(BOB, "hello")
+    linear.prompt(BOB, session, f"approve {id} v1")
+    assert "You are not among" in linear.bodies(session, "response")[-1]
+    assert not re.search("123456|raise", json.dumps(linear.activities(session)))
+
+
+@pytest.mark.parametrize(
+    "typed", ["deny {}: run `make`", "`deny {}`: run `make`", "`deny {}: run `make``"]
+)
+def test_a_reason_that_ends_in_code_is_kept_whole(world, typed):
+    linear = world.open().linear
+    id = world.ask(**ON_ISSUE)
+    linear.prompt(LEAD, *linear.sessions, typed.format(f"{id} v1"))
+    assert world.get(id).decision.note == "run `make`"

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from support.agents import REFUND
-from support.slack import BOB, BOT, CFO, LEAD, PNG
-from waitpoint.agents import _turn
+from support.slack import BOB, BOT, CFO, LEAD, PNG, ROOM
+from waitpoint.agents import _conversations, _turn
 
 
 def test_mention_card_refusal_approval_one_tool_call_and_the_reply(world):
@@ -285,3 +285,33 @@ def test_an_address_is_never_streamed_where_slack_would_fetch_it(world, talk):
     assert streamed
     assert "example.com" not in "".join(streamed)
     assert world.slack.replies(thread) == [text]
+
+
+def test_a_follow_up_waits_for_a_mention_that_an_outage_holds_up(world):
+    slack = world.with_agent().slack
+    world.expects_errors = True
+    slack.fail("users.info", times=None)
+    thread = slack.mention(BOB, "hello")
+    slack.say(BOB, "it is about order A1", thread=thread)
+    slack.faults.clear()
+    world.box.advance("30m")
+    assert slack.replies(thread) == ["You said: hello", "You said: it is about order A1"]
+
+    slack.add_user("UX", "x@example.org", team_id="T2")
+    refused = slack.mention("UX", "hello")
+    slack.say(BOB, "who is that?", thread=refused)
+    assert next(world.client.deliveries.list()).status == "filtered"
+
+
+def test_remarks_leave_room_to_withdraw_a_request_and_one_too_many_is_told(world, monkeypatch):
+    monkeypatch.setattr(_conversations, "MAX_QUEUE", _conversations.KEPT_FOR_PEOPLE + 2)
+    slack = world.with_agent().slack
+    world.expects_errors = True
+    thread = slack.stamp()
+    asked = {"type": "app_mention", "user": BOB, "text": "go", "channel": ROOM, "ts": thread}
+    slack.send(slack.envelope(asked))  # In one form only, as two may each take a place.
+    for remark in ("taken", "one too many"):
+        slack.say(CFO, remark, thread=thread)
+    slack.say(BOB, "never mind", thread=thread)
+    (told,) = slack.told(CFO)
+    assert ("not taken" in told, world.approvals[0].status) == (True, "cancelled")

@@ -75,11 +75,8 @@ class Conversations(Door):
             idempotency_key=idempotency_key,
         )
         assert turn is not None
-        if idempotency_key is not None and turn.text != text.strip():
-            raise Conflict(
-                f"The idempotency key {idempotency_key!r} was used for another message. "
-                "Use a new key for a new message."
-            )
+        if idempotency_key is not None:
+            _conversations.check_repeat(turn, text, f"The idempotency key {idempotency_key!r}")
         return turn
 
     def get(self, agent: str, key: str) -> Conversation:

@@ -24,6 +24,8 @@ MAX_TEXT = 100_000
 MAX_FILES = 10
 MAX_FILE_BYTES = 20 * 1024 * 1024
 MAX_QUEUE = 100
+# Events pile up behind an open request, and must leave room for the message that supersedes it.
+KEPT_FOR_PEOPLE = 10
 MAX_BACKLOG = 100
 
 WORKFLOW = "agent:"
@@ -96,16 +98,17 @@ def send(
         fields |= listing("conversation", pk) | (
             {"surface": json.dumps(surface)} if surface else {}
         )
+        limit = MAX_QUEUE if role == "user" else MAX_QUEUE - KEPT_FOR_PEOPLE
         queued, head = kit.table.update(
             head_key(agent, key),
             fields,
             append={"queue": [turn]},
-            when={"queue": Fewer(MAX_QUEUE)},
+            when={"queue": Fewer(limit)},
             upsert=True,
         )
         if not queued and turn not in head["queue"]:
             raise Conflict(
-                f"The conversation {key!r} has {MAX_QUEUE} inputs waiting, which is the limit. "
+                f"The conversation {key!r} has {limit} inputs waiting, which is the limit. "
                 "Send this one again when it has caught up."
             )
         try:
@@ -113,6 +116,12 @@ def send(
         except Exception as error:
             telemetry.fault("inline advance failed", error, conversation=pk)
     return _records.read(kit, item)
+
+
+def check_repeat(turn: TurnRecord, text: str, what: str) -> None:
+    """A new message under an old id would be taken for a repeat, and never be answered."""
+    if turn.text != text.strip():
+        raise Conflict(f"{what} was used for another message. Use a new one for a new message.")
 
 
 def stop(kit: Kit, agent: str, key: str, *, by: str | None = None, turn: str | None = None) -> bool:

@@ -26,6 +26,12 @@ def of(kit: Kit, approval_id: str) -> Iterator[Item]:
     return kit.table.query(ids.checked(approval_id, "approval"), prefix="card#")
 
 
+def refs(kit: Kit, approval_id: str, channel: str) -> list[Any]:
+    """Where one channel has posted this approval."""
+    cards = (card for card in of(kit, approval_id) if card.get("channel") == channel)
+    return [json.loads(card["ref"]) for card in cards if "ref" in card]
+
+
 def channel_for(kit: Kit, prefix: str) -> Channel | None:
     channels: dict[str, Channel] = kit.app.channels
     sharing = (each for each in channels.values() if each.prefix == prefix)

@@ -4,9 +4,10 @@ import ssl
 from email.message import Message
 from functools import cache
 from http.client import HTTPException
+from string import punctuation
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.error import HTTPError
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from urllib.request import Request, urlopen
 
 from waitpoint.errors import InvalidInput, Unavailable
@@ -92,7 +93,7 @@ def attachment(name: str, url: str, token: str, origins: tuple[str, ...]) -> "At
     if urlsplit(url)[:2] not in [urlsplit(origin)[:2] for origin in origins]:
         return left_out(name, "it is stored somewhere else")
     try:
-        status, _, data = request(url, token=token)
+        status, _, data = request(quote(url, safe=punctuation), token=token)
     except Unavailable:
         status, data = 503, b""
     kind = media_type(data)

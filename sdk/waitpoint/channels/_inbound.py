@@ -14,8 +14,11 @@ from waitpoint.agents._conversations import MAX_FILE_BYTES, MAX_FILES, MAX_TEXT
 from waitpoint.agents._messages import Attachment
 from waitpoint.channels import _clicks, _memo, _telling, _text, _threads
 from waitpoint.channels._channel import Channel, Click, Message, Stop
+from waitpoint.channels._errors import RateLimited, is_final
 from waitpoint.channels._outbox import THREAD
-from waitpoint.errors import NotAllowed
+from waitpoint.errors import Conflict, NotAllowed
+
+_BUSY = "Too many messages are waiting here, so yours was not taken. Please send it again later."
 
 
 def receive(kit: Kit, config: dict[str, Any], delivery: Delivery) -> str | None:
@@ -32,14 +35,31 @@ def receive(kit: Kit, config: dict[str, Any], delivery: Delivery) -> str | None:
     thread = kit.table.get(where) or {"pk": where[0], "sk": where[1]}
     if isinstance(event, Stop):
         return _stop(kit, channel, channel.agent, event, thread, to_micros(at))
-    return _say(kit, channel, channel.agent, event, thread, to_micros(at))
+    if "key" not in thread:
+        _join(kit, event, thread)
+    try:
+        return _say(kit, channel, channel.agent, event, thread, to_micros(at))
+    except Exception as error:
+        if is_final(error) and "key" not in thread:
+            kit.table.update(where, {"joining": None})
+        if isinstance(error, Conflict) and event.by:
+            _turn_away(kit, channel, event, _BUSY)
+        raise
+
+
+def _join(kit: Kit, message: Message, thread: Item) -> None:
+    """The first message may be held up, as by an outage. Those that follow it wait for it."""
+    if message.addressed:
+        kit.table.update(key_of(thread), {"joining": True}, upsert=True)
+    elif thread.get("joining"):
+        raise RateLimited(5)
+    else:
+        raise Skip("the agent was not addressed, and is not in this thread")
 
 
 def _say(
     kit: Kit, channel: Channel, agent: str, message: Message, thread: Item, at: int
 ) -> str | None:
-    if not message.addressed and "key" not in thread:
-        raise Skip("the agent was not addressed, and is not in this thread")
     if at < thread.get("stopped", 0):
         raise Skip("a stop overtook this message")
     by = _admit(kit, channel, message) if message.by else None
@@ -100,10 +120,15 @@ def _admit(kit: Kit, channel: Channel, message: Message) -> str:
     try:
         channel.identify(user)
     except NotAllowed as error:
-        if message.addressed and _memo.claim(kit, channel.id, f"{message.thread} {message.id}"):
-            _telling.tell(kit, channel.id, message.thread, user, str(error))
+        if message.addressed:
+            _turn_away(kit, channel, message, str(error))
         raise Skip(f"its sender was turned away: {error.reason}") from None
     return _clicks.address_of(channel, user)
+
+
+def _turn_away(kit: Kit, channel: Channel, message: Message, why: str) -> None:
+    if _memo.claim(kit, channel.id, f"{message.thread} {message.id}"):
+        _telling.tell(kit, channel.id, message.thread, str(message.by), why)
 
 
 def _open_turn(kit: Kit, agent: str, key: str) -> Item | None:

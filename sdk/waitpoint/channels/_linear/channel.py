@@ -13,7 +13,7 @@ from waitpoint._core.clock import MINUTE
 from waitpoint._kit import current
 from waitpoint._webhooks.delivery import Delivery
 from waitpoint._webhooks.extras import require
-from waitpoint.channels import _http, _memo, _text
+from waitpoint.channels import _cards, _http, _memo, _text
 from waitpoint.channels._card import Card
 from waitpoint.channels._channel import Channel, Click, Message, Person, Reply, State, Step, Stop
 from waitpoint.channels._errors import ChannelRefused, RateLimited
@@ -123,7 +123,8 @@ class Linear(Channel):
         if card is not None and not card.open:
             text = re.sub(r"linear:[\w-]+", lambda found: self._name(api, found[0]), text)
         said = f"{_text.literal(self._name(api, f'linear:{user}'))}: {self.escape(text)}"
-        if card is not None and card.open:  # Their reply has hidden the options.
+        # Their reply has hidden the options. But anyone can type an id in a session of their own.
+        if card is not None and card.open and place in _cards.refs(api.kit, card.id, self.id):
             self._ask(api, place, card, f"{card.id} {card.key}", said)
         else:
             api.activity(place, card.key if card else said, {"type": "response", "body": said})

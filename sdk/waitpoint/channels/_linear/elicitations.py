@@ -8,8 +8,10 @@ from waitpoint.channels._card import Card
 from waitpoint.channels._channel import Click
 
 _ANSWER = re.compile(
-    r"`?(?P<verb>approve|deny|change|answer|choose (?P<number>\d{1,3})) +"
-    r"apr\\?_(?P<id>[0-9a-f]{24}) +v(?P<version>\d{1,6})`?(?:\s*:\s*(?P<note>.*?))?`?",
+    r"(?P<code>`)?(?P<verb>approve|deny|change|answer|choose (?P<number>\d{1,3})) +"
+    r"apr\\?_(?P<id>[0-9a-f]{24}) +v(?P<version>\d{1,6})(?P<closed>`)?"
+    # A last backtick is the note's own, unless it closes the one that the message began with.
+    r"(?:\s*:\s*(?P<note>.*?))?(?(closed)|(?(code)`?))",
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )
 _DECISIONS = {"deny": "reject", "change": "request_changes"}

@@ -25,8 +25,7 @@ _MAX_FIELDS = 80  # of 100 blocks
 
 def show(kit: Kit, config: dict[str, Any], click: Click, trigger: str) -> None:
     """It shows no more than the card did. Who may answer is checked when they do."""
-    posted = (c for c in _cards.of(kit, click.approval) if c.get("channel") == config["channel"])
-    places = {json.loads(card["ref"])["channel"] for card in posted if "ref" in card}
+    places = {ref["channel"] for ref in _cards.refs(kit, click.approval, config["channel"])}
     card = _card(kit, click.approval)
     if click.place.partition("/")[0] not in places:
         return
