@@ -30,6 +30,8 @@ WAIT_SECONDS = 20.0
 # A browser follows 20 redirects.
 MAX_HOPS = 18
 HISTORY_TURNS = 100
+# Lambda returns at most 6 MB, in which the body is JSON inside JSON.
+HISTORY_BYTES = 5_000_000
 
 Handler = Callable[[Kit, Request], Response]
 
@@ -134,7 +136,14 @@ def resume(kit: Kit, request: Request, access: Access) -> Response:
 def history(kit: Kit, request: Request, access: Access) -> Response:
     head = kit.table.get(_records.head_key(access.agent, access.key))
     turns = _records.transcript(kit, head, HISTORY_TURNS) if head else []
-    return json_response([m for t in turns for m in _ui_stream.messages(_view(kit, access, t))])
+    shown: list[Json] = []
+    room = HISTORY_BYTES
+    for turn in reversed(turns):
+        messages = list(_ui_stream.messages(_view(kit, access, turn)))
+        if (room := room - len(json.dumps(json.dumps(messages)))) < 0:
+            break
+        shown[:0] = messages
+    return json_response(shown)
 
 
 @_endpoint
@@ -156,16 +165,18 @@ def _subject(body: Any) -> Json:
 
 
 def _send(kit: Kit, access: Access, message: _Message) -> str:
+    text = "\n".join(part.text for part in message.parts if part.type == "text")
     turn = _conversations.send(
         kit,
         access.agent,
         access.key,
-        "\n".join(part.text for part in message.parts if part.type == "text"),
+        text,
         by=access.who.by,
         attachments=[_attachment(part) for part in message.parts if part.type == "file"],
         idempotency_key=f"chat {access.who.by} {message.id}",
     )
     assert turn is not None
+    _conversations.check_repeat(turn, text, f"The id {message.id!r}")
     return turn.id
 
 

@@ -177,3 +177,17 @@ def test_stop_and_failure_show_no_details_of_the_error(desk, serve):
     response = browser.get("stream")
     assert chunks(response)[-1]["type"] == "error"
     assert "secret" not in response.text + browser.get("messages").text
+
+
+def test_a_new_message_under_an_old_id_is_refused_and_history_fits_a_response(
+    desk, serve, monkeypatch
+):
+    serve()
+    browser = Browser(desk)
+    first, second = "a" * 1000, "b" * 1000
+    statuses = [browser.say(text, id="1").status_code for text in (first, first, second)]
+    assert statuses == [200, 200, 409]
+    browser.say(second, id="2")
+    monkeypatch.setattr(chat, "HISTORY_BYTES", 4000)
+    shown = [message["parts"][-1]["text"] for message in browser.get("messages").json]
+    assert shown == [second, f"You said: {second}"]

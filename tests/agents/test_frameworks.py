@@ -167,3 +167,44 @@ def test_a_tool_whose_error_went_to_the_model_is_not_run_again_after_a_crash(des
     desk.say()
     desk.decide("approve")
     assert (crashes[0].hits, desk.refunds, desk.reply) == (1, [100], "Sorry.")
+
+
+def test_openai_asks_about_a_hosted_tool_that_has_the_name_of_a_local_one(desk):
+    from agents.testing import assistant_message
+    from openai.types.responses.response_output_item import McpApprovalRequest
+
+    from agents import HostedMCPTool, ModelResponse, Usage
+
+    async def get_response(system_instructions, input, *args, **kwargs):
+        answers[:] = [i["approve"] for i in input if i.get("type") == "mcp_approval_response"]
+        call = {"id": "m1", "name": "lookup", "arguments": "{}", "server_label": "bank"}
+        asked = McpApprovalRequest(type="mcp_approval_request", **call)
+        return ModelResponse([assistant_message("Done.") if answers else asked], Usage(), None)
+
+    answers = []
+    agent = frameworks.openai_agent(Spec(None, desk.tools))
+    agent.model.get_response = get_response
+    agent.tools.append(HostedMCPTool({"type": "mcp", "server_label": "bank"}))
+    desk.serve(OpenAIAgents(agent))
+    desk.say()
+    assert answers == []
+    desk.decide("reject")
+    assert (answers, desk.reply) == ([False], "Done.")
+
+
+def test_strands_asks_about_an_interrupt_that_is_named_after_us(desk):
+    from strands.hooks import BeforeToolCallEvent
+
+    def ask(event):
+        if event.tool_use["name"] == "refund" and not event.interrupt("waitpoint approval"):
+            event.cancel_tool = True
+
+    agent = frameworks.strands_agent(Spec(calls_then_report(LOOKUP, REFUND), desk.tools))
+    agent.hooks.add_callback(BeforeToolCallEvent, ask)
+    desk.serve(Strands(agent), gates={"lookup": Gate()})
+    desk.say()
+    asked = {approval.title: approval for approval in desk.pending}
+    desk.decide("approve", asked["Allow lookup?"])
+    assert desk.refunds == []
+    desk.decide("approve", asked["Allow refund?"])
+    assert desk.refunds == [100]

@@ -124,6 +124,10 @@ def _family(first: Agent[Any], *, tools: bool = True) -> list[Agent[Any]]:
 
 def _is_wrapped(item: Any) -> bool:
     """Whether the call will come to the turn before it runs. If in doubt, a person is asked."""
+    raw = item.raw_item
+    # A hosted server's tool may have the name of a local one.
+    if (raw.get("type") if isinstance(raw, dict) else raw.type) != "function_call":
+        return False
     for tool in item.agent.tools:
         if getattr(tool, "qualified_name", None) == item.qualified_name:
             return hasattr(tool.needs_approval, _WRAPPED)

@@ -22,7 +22,8 @@ from waitpoint.agents._messages import Attachment, Message, as_text, to_json
 from waitpoint.agents._turn import Held, Refused, Turn, active
 from waitpoint.errors import InvalidInput
 
-_OURS = "waitpoint"
+# An interrupt with this name is answered without a person, so no user may pick it by chance.
+_OURS = "waitpoint.agents.strands:held"
 # For each agent that has our middleware: its lock, and its state before any conversation.
 _known: WeakKeyDictionary[Agent, tuple[threading.Lock, Any]] = WeakKeyDictionary()
 
