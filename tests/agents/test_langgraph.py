@@ -8,7 +8,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
 
-from support.agents import LOOKUP, REFUND, calls_then_report
+from support.agents import LEAD, LOOKUP, REFUND, calls_then_report
 from support.frameworks import Spec, langchain_model
 from waitpoint.agents import Gate
 from waitpoint.agents.langgraph import LangGraph
@@ -74,10 +74,11 @@ def test_an_interrupt_gains_a_timeout_and_only_a_yes_is_truthy(desk):
     assert desk.reply == "approved:True:2 rejected:False:3 timed_out:False:3"
 
 
-def test_a_typed_question_that_expires_ends_the_turn(desk):
+def test_a_typed_question_goes_to_the_approvers_and_ends_the_turn_if_it_expires(desk):
     node = lambda state: {"log": [str(interrupt("Sure?", response_schema=bool))]}  # noqa: E731
     desk.serve(adapter(graph_of(node=node)))
-    desk.say()
+    desk.say(by="user:7")
+    assert desk.pending[0].to == [LEAD]
     desk.box.advance("25h")
     assert "got no answer (timed_out)" in desk.conversation.error
 

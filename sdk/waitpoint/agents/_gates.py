@@ -118,7 +118,9 @@ class Policy:
 
     def request(self, call: Call, given: Arguments, arguments: Arguments) -> Request:
         gate = self.gates.get(call.tool, Gate())
-        asked = self.sender if call.asks is not None else None
+        # A typed `interrupt()` may well be a request for leave, which is not the sender's to give.
+        is_for_sender = call.asks is not None and not (call.tool == INTERRUPT and self.approvers)
+        asked = self.sender if is_for_sender else None
         timeout = _for(arguments, self.timeout if gate.timeout is ... else gate.timeout)
         if isinstance(timeout, timedelta):
             timeout = f"{timeout.total_seconds():f}s"
