@@ -36,13 +36,13 @@ HISTORY_BYTES = 5_000_000
 Handler = Callable[[Kit, Request], Response]
 
 
-class _Approval(BaseModel):
+class _Approval(BaseModel, defer_build=True):
     id: str
     approved: StrictBool | None = None
     reason: str | None = None
 
 
-class _Part(BaseModel):
+class _Part(BaseModel, defer_build=True):
     type: str
     text: str = ""
     url: str = ""
@@ -54,11 +54,11 @@ class _Part(BaseModel):
     output: Any = None
 
 
-class _Metadata(BaseModel):
+class _Metadata(BaseModel, defer_build=True):
     shown: dict[str, int] = Field(default_factory=dict)
 
 
-class _Message(BaseModel):
+class _Message(BaseModel, defer_build=True):
     id: str = Field(max_length=200)
     role: Literal["user", "assistant"]
     parts: list[_Part] = Field(max_length=5000)

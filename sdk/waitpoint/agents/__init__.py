@@ -1,7 +1,8 @@
 """Agents whose tool calls wait for a person. Each framework's adapter is a module of its own."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from waitpoint._core.loading import exports
 
 if TYPE_CHECKING:
     from waitpoint.agents._adapter import Adapter as Adapter
@@ -19,18 +20,14 @@ if TYPE_CHECKING:
     from waitpoint.agents._turn import Turn as Turn
 
 # Loaded on first use, since every `App` and `Client` imports this package.
-_HOMES = {
-    "_adapter": ("Adapter", "Reply"),
-    "_driver": ("current", "link"),
-    "_gates": ("Call", "Gate"),
-    "_messages": ("Answer", "Attachment", "Message"),
-    "_turn": ("Context", "Held", "Refused", "Turn"),
-}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        for home, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(f"{__name__}.{home}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__, __dir__ = exports(
+        __name__,
+        {
+            "_adapter": "Adapter Reply",
+            "_driver": "current link",
+            "_gates": "Call Gate",
+            "_messages": "Answer Attachment Message",
+            "_turn": "Context Held Refused Turn",
+        },
+    )

@@ -23,7 +23,9 @@ def as_text(value: Any) -> str:
 class Stored(BaseModel):
     """Keeps the fields that newer code wrote, since a paused turn stays on its own version."""
 
-    model_config = ConfigDict(extra="allow", ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = ConfigDict(
+        extra="allow", ser_json_bytes="base64", val_json_bytes="base64", defer_build=True
+    )
 
     def dump(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -89,6 +91,8 @@ class Message(Stored):
 
 class Answer(BaseModel):
     """What a person made of one call. Only an approved answer is truthy."""
+
+    model_config = ConfigDict(defer_build=True)
 
     outcome: Outcome
     by: str | None = None

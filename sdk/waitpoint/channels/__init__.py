@@ -1,7 +1,8 @@
 """Channels: approve and converse where the work happens."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from waitpoint._core.loading import exports
 
 if TYPE_CHECKING:
     from waitpoint.channels._card import Card as Card
@@ -19,21 +20,15 @@ if TYPE_CHECKING:
     from waitpoint.channels._slack.channel import Slack as Slack
 
 # Loaded on first use, since every `App` imports this package.
-_HOMES = {
-    **dict.fromkeys(("Channel", "Click", "Message", "Person", "Reply", "Step", "Stop"), "_channel"),
-    **dict.fromkeys(("ChannelRefused", "RateLimited"), "_errors"),
-    "Button": "_slack.blocks",
-    "Card": "_card",
-    "Linear": "_linear.channel",
-    "Slack": "_slack.channel",
-}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return sorted(_HOMES)
+    __getattr__, __dir__ = exports(
+        __name__,
+        {
+            "_card": "Card",
+            "_channel": "Channel Click Message Person Reply Step Stop",
+            "_errors": "ChannelRefused RateLimited",
+            "_linear.channel": "Linear",
+            "_slack.blocks": "Button",
+            "_slack.channel": "Slack",
+        },
+    )
