@@ -208,3 +208,13 @@ def test_strands_asks_about_an_interrupt_that_is_named_after_us(desk):
     assert desk.refunds == []
     desk.decide("approve", asked["Allow refund?"])
     assert desk.refunds == [100]
+
+
+@pytest.mark.parametrize("name", ["strands", "agent_framework"])
+def test_two_calls_with_one_id_are_not_given_one_result(desk, name):
+    spec = Spec(None, desk.tools)
+    calls = [("same", "lookup", {"order": order}) for order in "AB"]
+    spec.respond = lambda seen: ("Both shipped.", []) if seen.results else ("", calls)
+    desk.serve(getattr(frameworks, name)(spec))
+    desk.say()
+    assert "two different calls" in desk.conversation.error

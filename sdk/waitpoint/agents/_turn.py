@@ -111,6 +111,7 @@ class Turn:
         self._saves: Counter[str] = Counter()
         self._delegations: Counter[str] = Counter()
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._begun: dict[str, tuple[str, Arguments]] = {}
         self._published = time.monotonic()
         self._fatal: BaseException | None = None
 
@@ -156,6 +157,10 @@ class Turn:
         decided = self.progress.decided.get(key)
         if decided and decided.request.asks is not None:
             return Result(decided.answer.value, answered=True)
+        # A second call with this id would be given the result of the first.
+        asked = call.tool, to_json(call.arguments)
+        if self._begun.setdefault(key, asked) != asked:
+            self.fail(f"gave the id {call.id!r:.100} to two different calls in one response")
         part = self._part(key, call.tool, arguments)
         fresh = False
 
@@ -168,6 +173,7 @@ class Turn:
                     value = await execute(given)
             except Exception as error:
                 if not self.progress.holds_under(key):
+                    self._begun.pop(key, None)  # Middleware may mend the arguments and try again.
                     part.state, part.result = "failed", _wording.failed(error)
                     raise
             # A framework may have turned a sub-agent's pause into an error result.
