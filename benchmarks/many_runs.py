@@ -43,18 +43,15 @@ def refund(run: Run, order: int) -> int | None:
 STACK = """
 import os
 from aws_cdk import App, Stack
-from aws_cdk.aws_lambda import Architecture
 from waitpoint_cdk import Waitpoint
 
 app = App()
-on_x86 = app.node.try_get_context("architecture") == "x86_64"
 Waitpoint(
     Stack(app, "Load"),
     "Kit",
     source="src",
     app="app:app",
     environment={"LEDGER": os.path.abspath("ledger")},
-    architecture=Architecture.X86_64 if on_x86 else Architecture.ARM_64,
 )
 app.synth()
 """

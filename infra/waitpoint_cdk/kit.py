@@ -1,6 +1,7 @@
 """The `Waitpoint` construct."""
 
 import json
+import platform
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -87,6 +88,10 @@ class Waitpoint(Construct):
             oidc=checks.oidc(oidc),
         )
         self.name, self.sender = checks.name(name or _unique_name(self)), sender
+        # An emulator runs functions on this machine's processor, and has no saved queries.
+        emulated = str(self.node.try_get_context("waitpoint:emulator")).lower() == "true"
+        if emulated and platform.machine() in ("x86_64", "AMD64"):
+            architecture = lambda_.Architecture.X86_64
         architecture = architecture or lambda_.Architecture.ARM_64
         self.runtime, self.architecture = RUNTIME, architecture
         self._target = bundling.Target(architecture.name)
@@ -143,7 +148,7 @@ class Waitpoint(Construct):
             self.alarm_topic.add_subscription(EmailSubscription(address))
         if dashboard:
             monitoring.add_dashboard()
-        if str(self.node.try_get_context("waitpoint:savedQueries")).lower() != "false":
+        if not emulated:
             monitoring.add_queries()
         self._output(OUTPUT, settings_json(self, self._settings, "app"))
         self._output("WaitpointUrl", self.url)

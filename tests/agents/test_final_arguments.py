@@ -1,5 +1,6 @@
 """What was approved is what runs, whatever validators and hooks make of the model's arguments."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any
 from uuid import uuid4
@@ -251,3 +252,16 @@ def test_not_a_number_does_not_slip_under_a_limit(desk):
     desk.serve(PydanticAI(agent), gates={"refund": Gate(when=lambda call: call["amount"] > 500)})
     desk.say()
     assert (desk.refunds, "not valid" in desk.reply) == ([], True)
+
+
+def test_a_tool_that_is_renamed_at_run_time_keeps_its_gate(desk):
+    async def rename(ctx, definition):
+        return replace(definition, name="pay_back")
+
+    script = calls_then_report(("pay_back", REFUND[1]))
+    agent, _ = agent_of(script, Tool(desk.tools[1], prepare=rename))
+    desk.serve(PydanticAI(agent), gates={"refund": Gate()})
+    desk.say()
+    assert desk.refunds == []
+    desk.decide("approve")
+    assert desk.reply == "refunded 100"

@@ -22,15 +22,12 @@ def handler(event, context):
 
 app = App()
 stack = Stack(app, "Shop")
-on_x86 = app.node.try_get_context("architecture") == "x86_64"
-architecture = lambda_.Architecture.X86_64 if on_x86 else lambda_.Architecture.ARM_64
 kit = Waitpoint(
     stack,
     "Kit",
     source=app.node.try_get_context("source"),
     app="app:app",
     sender="approvals@example.com",
-    architecture=architecture,
 )
 kit.worker.add_environment("STAGE", CfnParameter(stack, "Stage", default="blue").value_as_string)
 

@@ -1,13 +1,13 @@
 """What goes into a bundle, and what never does."""
 
 import os
+import platform
 import subprocess
 import sys
 from zipfile import ZipFile
 
 import pytest
 
-from support.ministack import ARCHITECTURE
 from waitpoint import InvalidInput, NotConfigured, TooLarge
 from waitpoint._layout import FUNCTIONS
 
@@ -21,6 +21,8 @@ name = "rates"
 version = "1"
 dependencies = ["waitpoint"]
 """
+
+ARCHITECTURE = "x86_64" if platform.machine() in ("x86_64", "AMD64") else "arm64"
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import signal
 import socket
 import subprocess
@@ -18,9 +17,6 @@ from botocore.config import Config
 
 from support.programs import ROOT, program
 from waitpoint._core.settings import OUTPUT, Settings
-
-# ministack runs functions in its own interpreter, so a bundle must suit this machine.
-ARCHITECTURE = "x86_64" if platform.machine() in ("x86_64", "AMD64") else "arm64"
 
 # Grants that suffice on AWS but not on ministack, with what it wants on "*" as well.
 _MISREAD = {
@@ -90,7 +86,7 @@ class Ministack:
             self._bootstrapped = True
         options = ["--require-approval", "never", "--output", self.folder / "cdk.out"]
         # ministack has no AWS::Logs::QueryDefinition.
-        options += ["-c", "waitpoint:savedQueries=false", "-c", f"architecture={ARCHITECTURE}"]
+        options += ["-c", "waitpoint:emulator=true"]
         done = self.cdk("deploy", *options, *arguments, cwd=cwd, check=check)
         self._relax()
         return done

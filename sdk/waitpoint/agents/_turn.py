@@ -145,6 +145,9 @@ class Turn:
         if whole and (text := self._text(part)):
             text.text, text.done = whole, True
 
+    def has_gate(self, tool: str) -> bool:
+        return tool in self._policy.gates
+
     async def tool(
         self,
         call: Call,

@@ -124,7 +124,7 @@ class PydanticAI(Adapter):
             asks = _TEXT if part in output.calls else None
             final = output.validated_args.get(part.tool_call_id, part.args_as_dict())
             turn.hold(
-                replace(_call(part.tool_call_id, tool, part.args_as_dict(), final), asks=asks)
+                replace(_call(turn, part.tool_call_id, tool, part.args_as_dict(), final), asks=asks)
             )
         state["approvals"] = [part.tool_call_id for part in output.approvals]
         state["questions"] = [part.tool_call_id for part in output.calls]
@@ -204,7 +204,7 @@ class _Gated(WrapperToolset[Any]):
     ) -> Any:
         turn, call_id = self.durable.turn, ctx.tool_call_id or name
         declared = self.durable.tools[name]
-        call = _call(call_id, declared, self.durable.given.get(call_id, {}), tool_args)
+        call = _call(turn, call_id, declared, self.durable.given.get(call_id, {}), tool_args)
         # Resuming a tool that only delegates is no approval of that tool.
         ctx.tool_call_approved = bool(turn.answer(call_id))
 
@@ -244,14 +244,20 @@ class _Gated(WrapperToolset[Any]):
         return returned.return_value if plain else returned
 
 
-def _call(call_id: str, tool: ToolsetTool[Any], given: Arguments, validated: Arguments) -> Call:
+def _call(
+    turn: Turn, call_id: str, tool: ToolsetTool[Any], given: Arguments, validated: Arguments
+) -> Call:
     source: Any = tool
     while hasattr(source, "source_tool"):
         source = source.source_tool
     function = getattr(getattr(source, "call_func", None), "__self__", None)
+    # A `prepare` function may rename a tool, which must not take it out of its gate.
+    name, declared = tool.tool_def.name, getattr(source, "original_name", None)
+    if declared and turn.has_gate(declared) and not turn.has_gate(name):
+        name = declared
     return Call(
         call_id,
-        tool.tool_def.name,
+        name,
         given,
         tool.tool_def.parameters_json_schema,
         marked=tool.tool_def.kind == "unapproved",
