@@ -140,7 +140,11 @@ def measure(rounds: int) -> list[Target]:
         ["", "The flow: CPU", "The flow: elapsed", "Resume after 1,000 steps: CPU"],
         [(n, ms(short[n]["cpu"]), ms(short[n]["wall"]), ms(long[n]["resume"])) for n in runners],
     )
-    table("From the click to the next step", ["", "Call"], enumerate(trips, 1))
+    table(
+        "From the click to the next step",
+        ["Round trip", "Its last call to end"],
+        enumerate(trips, 1),
+    )
     own = long[OURS]["resume"]
     best, name = min((t["resume"], n) for n, t in long.items() if n not in (OURS, SNAPSHOTS))
     writes = (long[OURS]["writes"] - short[OURS]["writes"]) / 999
