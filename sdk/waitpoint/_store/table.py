@@ -4,7 +4,7 @@ import heapq
 import json
 import time
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -164,7 +164,9 @@ class Table:
 
     def follow(self, keys: Iterable[Key], page: int = 100) -> Iterator[Item]:
         """The items at these keys, in order, read a page at a time."""
-        for chunk in _chunks(keys, page):
+        # Most readers stop within a screenful, so the first page is short.
+        rest = iter(keys)
+        for chunk in chain([list(islice(rest, min(page, 32)))], _chunks(rest, page)):
             found = self.get_many(chunk)
             yield from (found[key] for key in chunk if key in found)
 
