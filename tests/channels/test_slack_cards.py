@@ -237,7 +237,7 @@ def test_reminders_and_escalation_notify_under_the_card(world):
     assert f"<@{CFO}>" in second
     assert f"Waiting for <@{CFO}>" in card.shown
     slack.click(LEAD, card, "Approve")
-    assert "not among" in slack.told(LEAD)[0]
+    assert "passed to others" in slack.told(LEAD)[0]
 
 
 def test_a_reason_goes_with_a_denial_and_a_request_for_changes_needs_one(world):

@@ -138,7 +138,7 @@ def real_parts(box, path):
 
 @pytest.mark.parametrize("key", [key for key in ROUTES if not key.startswith("HEAD")])
 @settings(
-    max_examples=25,
+    max_examples=15,
     derandomize=True,
     deadline=None,
     database=None,

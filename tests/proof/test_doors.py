@@ -123,8 +123,9 @@ class Office(ExitStack):
         choice = self.linear.options(self.session)["Approve"]
 
         def approve():
+            before = len(said := self.linear.sessions[self.session]["activities"])
             self.linear.prompt(self.linear_ids[name], self.session, choice)
-            return repr(self.linear.sessions[self.session]["activities"])
+            return repr(said[before:])
 
         return approve
 
@@ -146,22 +147,24 @@ def office(monkeypatch):
         yield office
 
 
-@pytest.mark.parametrize("name", TOLD)
 @pytest.mark.parametrize("door", DOORS)
-def test_someone_who_may_not_approve_is_refused_and_told_why(office, door, name):
+def test_those_who_may_not_approve_are_refused_and_told_why(office, door):
     box, approval = office.box, office.approval.id
-    approve = getattr(office, door)(name)
+    approve = {name: getattr(office, door)(name) for name in TOLD}
     # One more vote would pay the refund.
     box.client.approvals.decide(approval, "approve", by=email("repeat"))
     box.deploy(office.app([each for each in MEMBERS if each != "removed"]))
-    with box.faults.hold("timers"):
+    box.faults.hold("timers")
+    for name, why in TOLD.items():
         box.clock.move("1h" if name == "late" else "1s")
-        told = approve()
+        assert why in approve[name]().lower(), name
         box.settle()
-    assert TOLD[name] in told.lower()
     assert [vote.by for vote in box.client.approvals.get(approval).votes] == [email("repeat")]
     assert office.desk.refunds == []
-    assert "refused" in [entry.event for entry in box.client.audit.list(approval)]
+    reasons = [
+        entry.reason for entry in box.client.audit.list(approval) if entry.event == "refused"
+    ]
+    assert reasons == ["outsider", "requester", "outsider", "repeat", "late"]
 
 
 @pytest.mark.parametrize("door", DOORS)

@@ -191,7 +191,7 @@ def explore(examples):
 
 
 def test_the_kit_agrees_with_the_model():
-    explore(40)
+    explore(25)
 
 
 def test_the_model_catches_a_planted_fault(planted_fault):

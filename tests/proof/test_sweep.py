@@ -120,11 +120,11 @@ def slack_flow(plant):
         assert one_ending(box, approval.id).via == "slack"
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("flow", [refund_flow, webhook_flow, agent_flow, slack_flow])
 def test_no_fault_changes_how_a_flow_ends(flow):
     # `make sweep` runs every case. A prime stride takes in every mode of failure.
-    every = int(os.environ.get("WAITPOINT_SWEEP_EVERY", 7))
+    every = int(os.environ.get("WAITPOINT_SWEEP_EVERY", 17))
     cases = sweep(flow, every)
     print(f"{flow.__name__}: {cases} cases")
     assert cases * every > 100

@@ -99,7 +99,7 @@ def read_manifest(project: Project | None, environment: Mapping[str, str]) -> De
         result = Path(folder, "declared.json")
         script = Path(__file__).with_name("inspect_app.py")
         done = subprocess.run(
-            [sys.executable, "-P", "-B", script, project.app, result],
+            [Path(sys.executable).absolute(), "-P", "-B", script, project.app, result],
             cwd=project.source,
             env={
                 # Lambda always has a Region, and `boto3.client(...)` at import needs one.
