@@ -5,10 +5,12 @@ from botocore.exceptions import ClientError
 
 CALLBACK = {
     "Type": "Task",
-    "Resource": "arn:aws:states:::aws-sdk:dynamodb:putItem.waitForTaskToken",
+    "Resource": "arn:aws:states:::aws-sdk:dynamodb:updateItem.waitForTaskToken",
     "Parameters": {
         "TableName": "sandbox",
-        "Item": {"pk": {"S": "a"}, "sk": {"S": "b"}, "task": {"S.$": "$$.Task.Token"}},
+        "Key": {"pk": {"S": "a"}, "sk": {"S": "b"}},
+        "UpdateExpression": "SET task = :task",
+        "ExpressionAttributeValues": {":task": {"S.$": "$$.Task.Token"}},
     },
     "ResultPath": "$.deep.answer",
     "End": True,
