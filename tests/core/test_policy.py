@@ -61,10 +61,10 @@ def test_whoever_comes_second_is_told_by_whom(box):
     "to",
     [
         " LEAD@Example.com ",
-        "Lea D <lead@example.com>",
+        "Team Lead <lead@example.com>",
         "mailto:lead@example.com",
         f"{CFO}; {LEAD},",
-        '"D, Lea" <lead@example.com>',
+        '"Lead, Support" <lead@example.com>',
         "Group: Finance",
         "SLACK:u1",
     ],
