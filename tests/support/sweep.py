@@ -1,6 +1,6 @@
 """Run a flow once for every AWS call that it makes, with that call failing."""
 
-from collections import Counter
+from collections import Counter, deque
 from itertools import count, islice
 
 from botocore.exceptions import ClientError
@@ -104,12 +104,13 @@ def fault(which, nth, hook, after):
 
 
 def again_later(box):
-    """With each batch, deliver once more all that came before it, newest first."""
-    for source in ("stream", "queue", "timers"):
+    """With each batch, deliver once more those that came before it, newest first."""
+    # A repeated job may queue another, so repeating all of the queue's past would never end.
+    for source, kept in (("stream", None), ("timers", None), ("queue", 1)):
 
-        def change(batch, earlier=[]):  # noqa: B006
-            repeated = earlier[::-1]
-            earlier += batch
+        def change(batch, earlier=deque(maxlen=kept)):  # noqa: B006
+            repeated = [item for old in reversed(earlier) for item in reversed(old)]
+            earlier.append(batch)
             return batch + repeated
 
         box.faults.deliver(source, change)
