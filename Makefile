@@ -11,8 +11,9 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 demo: .venv/.demo
 	.venv/bin/python examples/demo.py
 
+# In the order of their names, so that the slow deploy tests do not start last.
 test: setup
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 sweep: setup
 	WAITPOINT_SWEEP_EVERY=1 .venv/bin/pytest --numprocesses 2 -rP tests/proof/test_sweep.py

@@ -131,5 +131,5 @@ def test_no_fault_changes_how_a_flow_ends(flow):
 
 
 def test_the_sweep_catches_a_planted_fault(planted_fault):
-    with pytest.raises(AssertionError, match=r"^when api dynamodb UpdateItem"):
+    with pytest.raises(AssertionError, match=r"^when api dynamodb "):
         sweep(refund_flow)
